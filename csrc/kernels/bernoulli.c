@@ -1,0 +1,44 @@
+/* States 0 and 1, with no energy of their own. */
+#include "unit_loops.h"
+
+static void mean(const Units *units) { map_fields(units, vsigmoid); }
+
+/* Draws whether the less likely state occurs. Its probability e/(1 + e) needs no division,
+ * and keeps its precision however saturated the unit is. */
+INLINE void sample_row(const Units *units, isize at, isize width, const uint32_t *noise)
+{
+    uint64_t bits = 0;
+    UNROLL for (isize column = 0; column < width; column += LANES) {
+        vfloat x = load(units->fields + at * PANEL + column), e = vexp(-vabs(x));
+        vfloat u = uniform((vuint)load(noise + column));
+        bits |= (less_bits(u + u * e, e) ^ less_bits(splat(0), x)) << column;
+    }
+    put_bits(units, at, bits & low_bits(width));
+}
+
+static void sample(const Units *units, const Stream *stream)
+{
+    sample_rows(units, stream, false, sample_row);
+}
+
+/* softplus(x) = max(x, 0) + log(1 + exp(-|x|)). The second terms share one logarithm:
+ * each factor is at most 2, so a product of 64 cannot overflow. */
+static void log_normaliser(const Units *shared, const float *offsets, const float *scales,
+                           double *out)
+{
+    const Units u = *shared;
+    for (isize r = 0; r < u.n_rows; r++)
+        for (isize first = 0; first < u.n_units; first += 64 * LANES) {
+            vfloat linear = {0}, product = splat(1);
+            for (isize unit = first; unit < imin(first + 64 * LANES, u.n_units); unit += LANES) {
+                vfloat x = scaled_field(&u, offsets, scales[r], r, unit);
+                if (unit + LANES > u.n_units)
+                    x = blend_bits(low_bits(u.n_units - unit), x, splat(-100));
+                linear += vmax(x, splat(0));
+                product += product * vexp(-vabs(x));
+            }
+            out[r] += lane_sum(linear + vlog(product));
+        }
+}
+
+const UnitKernels TABLE(bernoulli) = {mean, sample, log_normaliser};

@@ -1,0 +1,1 @@
+"""The compiled loops. They trust their callers to have checked users' input."""

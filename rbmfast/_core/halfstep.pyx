@@ -1,0 +1,154 @@
+"""The half-step: a layer's field from the other layer's states, then its means or a sample.
+
+Every function acts on the panels that its States own.
+"""
+from libc.string cimport memcpy
+
+from .layer cimport Segment, block_at, fields_at, own_part, panels_in, some_rows, values_at
+from .native cimport GAUSSIAN, RELU, Units, ceil_div, unit_kernels
+from . cimport runtime
+from .runtime cimport linear, sgemm
+
+cdef enum:
+    TILE_ROWS = 256  # so that a strip of fields stays in the second-level cache
+
+cdef float zero_strip[2 * PANEL]
+
+
+cdef const float* zeros() noexcept nogil:
+    """Two panels' width of zeros."""
+    return zero_strip
+
+
+cdef void multiply(const Block* left, Strip right, const float* start, Strip out,
+                   isize width) noexcept nogil:
+    """out = start + left @ right, or out += left @ right if start is NULL."""
+    # Weighted row sums run at about 60% of sgemm's rate, so they win below that density.
+    if not left.values or (
+        5 * linear().count_bits(left.bits, left.n_rows) < 3 * left.n_rows * left.n_columns
+    ):
+        linear().row_sums(left, right, start, out, width)
+        return
+    cdef isize panel, row, n_columns
+    cdef float* target
+    for panel in range(ceil_div(width, PANEL)):
+        target = out.data + panel * out.stride
+        n_columns = min(PANEL, 16 * ceil_div(width - panel * PANEL, 16))
+        if start:
+            for row in range(left.n_rows):
+                memcpy(target + row * PANEL, start + panel * PANEL, PANEL * sizeof(float))
+        sgemm(left.transposed, False, left.n_rows, n_columns, left.n_columns, left.values, PANEL,
+              right.data + panel * right.stride, PANEL, target, PANEL)
+
+
+cdef inline Strip weights_for(const Couplings* into, const Layout* layout, isize panel,
+                              isize width, const Layout* other, isize other_panel) noexcept nogil:
+    cdef Strip strip = Strip(into.weights + (panel * other.n_panels + other_panel) * SQUARE,
+                             other.n_panels * SQUARE)
+    cdef isize i
+    if into.stale_from:
+        if into.passing:
+            strip = Strip(into.passing, SQUARE)
+        for i in range(ceil_div(width, PANEL)):
+            linear().transpose(
+                into.stale_from + (other_panel * layout.n_panels + panel + i) * SQUARE,
+                min(PANEL, width - i * PANEL), other.widths[other_panel],
+                strip.data + i * strip.stride,
+            )
+    return strip
+
+
+cdef void field(const States* out, const States* source, const Couplings* into) noexcept nogil:
+    """out.fields = bias + source @ weights"""
+    cdef isize tile, first, panel, other_panel, width
+    cdef States rows
+    cdef Block block
+    cdef Strip fields
+    for tile in range(ceil_div(out.n_rows, TILE_ROWS)):
+        first = tile * TILE_ROWS
+        rows = some_rows(source, first, min(TILE_ROWS, out.n_rows - first))
+        for panel in range(out.own.start, out.own.stop, 2):
+            width = strip_width(out.layout, panel, out.own.stop)
+            fields = Strip(fields_at(out, panel) + first * PANEL, out.capacity * PANEL)
+            for other_panel in range(source.layout.n_panels):
+                block = block_at(&rows, other_panel)
+                multiply(&block,
+                         weights_for(into, out.layout, panel, width, source.layout, other_panel),
+                         into.bias + panel * PANEL if other_panel == 0 else NULL, fields, width)
+
+
+cdef inline Units units_of(const States* states, const Segment* part) noexcept nogil:
+    return Units(fields_at(states, part.panel), values_at(states, part.panel),
+                 states.bits + part.panel * states.capacity, NULL, states.capacity, states.n_rows,
+                 part.n_units, part.panel, part.sizes, part.n_columns, states.scratch)
+
+
+cdef void mean(const States* states) noexcept nogil:
+    """Replaces the fields by the units' means."""
+    cdef isize index
+    cdef Segment part
+    cdef Units units
+    for index in range(states.layout.n_segments):
+        if own_part(states, index, &part):
+            units = units_of(states, &part)
+            unit_kernels(part.kind, runtime.isa).mean(&units)
+
+
+cdef void sample(const States* states, Stream* stream, bint only_missing=False) noexcept nogil:
+    """Draws the states from the fields, which stay as they are."""
+    cdef isize index, panel, word
+    cdef Segment part
+    cdef Units units
+    for index in range(states.layout.n_segments):
+        if not own_part(states, index, &part):
+            continue
+        units = units_of(states, &part)
+        if only_missing:
+            units.free = states.missing + part.panel * states.capacity
+        unit_kernels(part.kind, runtime.isa).sample(&units, stream)
+        if part.kind == GAUSSIAN or part.kind == RELU:
+            continue
+        for panel in range(part.panel, part.panel + panels_in(&part)):
+            if states.real[panel]:  # binary units that share a panel with grey data
+                word = panel * states.capacity
+                linear().expand_bits(states.bits + word,
+                                     states.missing + word if only_missing else NULL,
+                                     states.n_rows, values_at(states, panel))
+    stream.step += 1
+
+
+cdef void add_log_normaliser(const States* states, const float* offsets, const float* scales,
+                             double* out) noexcept nogil:
+    """out[r] += log of the sum over the layer's states, at offsets + scales[r] * fields[r]."""
+    cdef isize index
+    cdef Segment part
+    cdef Units units
+    for index in range(states.layout.n_segments):
+        if own_part(states, index, &part):
+            units = units_of(states, &part)
+            unit_kernels(part.kind, runtime.isa).log_normaliser(
+                &units, offsets + part.panel * PANEL, scales, out)
+
+
+cdef void add_dot(const States* states, const float* vector, double* out) noexcept nogil:
+    """out[r] += states[r] . vector"""
+    cdef isize panel
+    cdef Block block
+    for panel in range(states.own.start, states.own.stop):
+        block = block_at(states, panel)
+        linear().row_dots(&block, vector + panel * PANEL, 0, out)
+
+
+cdef void add_log_weight(const States* states, const float* bias, double* out) noexcept nogil:
+    """out[r] += bias . states[r], less the units' own energy: half of each real state's square."""
+    cdef isize panel, row
+    cdef Block block
+    for row in range(states.n_rows):
+        out[row] *= -2
+    for panel in range(states.own.start, states.own.stop):
+        if states.layout.kinds[panel] == GAUSSIAN or states.layout.kinds[panel] == RELU:
+            block = block_at(states, panel)
+            linear().row_dots(&block, block.values, PANEL, out)
+    for row in range(states.n_rows):
+        out[row] *= -0.5
+    add_dot(states, bias, out)

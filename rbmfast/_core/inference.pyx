@@ -1,0 +1,151 @@
+"""Jobs on a fixed RBM, row by row. Each returns the FOUND_* flags of the rows that it read."""
+from libc.string cimport memset
+
+from .halfstep cimport add_log_normaliser, add_log_weight, field, mean, sample
+from .layer cimport States, block_at, fields_at, means_of
+from .machine cimport Chains, Machine, TileTask
+from .native cimport PANEL, Block, isize, team_poll
+from .rows cimport Matrix, Rows, load, store
+from .runtime cimport linear
+from .streams cimport open_stream
+
+
+cdef inline States activate(const States* out, const States* source, Chains* c) noexcept nogil:
+    """The means of one layer given the other."""
+    field(out, source, &c.up if out == &c.h else &c.down)
+    mean(out)
+    return means_of(out)
+
+
+cdef class Means(TileTask):
+    cdef const Matrix* target
+    cdef bint up, down
+
+    cdef void run_tile(self, Chains* c) noexcept nogil:
+        cdef States states = c.v if self.up else c.h
+        c.found |= load(&states, self.source, c.first)
+        if self.up:
+            states = activate(&c.h, &states, c)
+        if self.down:
+            states = activate(&c.v, &states, c)
+        store(&states, self.target, c.first)
+
+
+def means(Machine machine not None, Rows rows not None, Rows out not None, bint up, bint down,
+          int n_threads):
+    """Passes means up to the hidden layer, down from it, or both."""
+    cdef Means task = Means.__new__(Means)
+    task.read(rows, machine.visible if up else machine.hidden)
+    task.target = out.checked(&machine.visible.layout if down else &machine.hidden.layout)
+    task.up, task.down = up, down
+    if down:
+        machine.refresh_down()
+    task.plan(machine, task.source.n_rows, up + down, n_threads)
+    return task.run()
+
+
+cdef class Gibbs(TileTask):
+    cdef const Matrix* target
+    cdef isize n_steps
+
+    cdef void run_tile(self, Chains* c) noexcept nogil:
+        c.found |= load(&c.v, self.source, c.first)
+        for _ in range(self.n_steps):
+            if team_poll(c.member):
+                return
+            field(&c.h, &c.v, &c.up)
+            sample(&c.h, &c.stream)
+            field(&c.v, &c.h, &c.down)
+            sample(&c.v, &c.stream)
+        store(&c.v, self.target, c.first)
+
+
+def gibbs(Machine machine not None, Rows rows not None, Rows out not None, isize n_steps, key,
+          int n_threads):
+    cdef Gibbs task = Gibbs()
+    task.read(rows, machine.visible)
+    task.target = out.checked(&machine.visible.layout)
+    task.n_steps, task.stream = n_steps, open_stream(key[0], key[1])
+    machine.refresh_down()
+    task.plan(machine, task.source.n_rows, 2.0 * n_steps, n_threads)
+    return task.run()
+
+
+cdef class LogWeights(TileTask):
+    cdef const Matrix* hidden
+    cdef double* out
+    cdef float* ones
+    cdef const float* no_offsets
+
+    cdef void run_tile(self, Chains* c) noexcept nogil:
+        cdef double* out = self.out + c.first
+        cdef isize panel
+        cdef Block block
+        memset(out, 0, c.v.n_rows * sizeof(double))
+        c.found |= load(&c.v, self.source, c.first)
+        add_log_weight(&c.v, c.down.bias, out)
+        field(&c.h, &c.v, &c.up)
+        if not self.hidden:
+            add_log_normaliser(&c.h, self.no_offsets, self.ones, out)
+            return
+        c.found |= load(&c.h, self.hidden, c.first)
+        add_log_weight(&c.h, self.no_offsets, out)
+        for panel in range(c.h.layout.n_panels):
+            block = block_at(&c.h, panel)
+            linear().row_dots(&block, fields_at(&c.h, panel), PANEL, out)
+
+
+def log_weights(Machine machine not None, Rows visible not None, Rows hidden, out, int n_threads):
+    """Minus the energy of each row, or minus its free energy if `hidden` is None."""
+    cdef LogWeights task = LogWeights()
+    cdef isize row
+    task.read(visible, machine.visible)
+    if hidden is not None:
+        task.hidden = hidden.checked(&machine.hidden.layout)
+    task.out = <double*>task.borrow(out, task.source.n_rows, sizeof(double))
+    task.plan(machine, task.source.n_rows, 1, n_threads)
+    task.no_offsets = <float*>task.take(machine.hidden.layout.n_panels, PANEL * sizeof(float))
+    task.ones = <float*>task.take(task.tile_rows, sizeof(float))
+    for row in range(task.tile_rows):
+        task.ones[row] = 1
+    return task.run()
+
+
+cdef class SquaredErrors(TileTask):
+    cdef double* out
+    cdef float* squared_scales
+
+    cdef void run_tile(self, Chains* c) noexcept nogil:
+        cdef isize panel, i
+        cdef float* errors
+        cdef const float* data
+        cdef Block block
+        cdef States hidden
+        c.found |= load(&c.v, self.source, c.first)
+        hidden = activate(&c.h, &c.v, c)
+        field(&c.v, &hidden, &c.down)
+        mean(&c.v)
+        for panel in range(c.v.layout.n_panels):
+            errors, data = fields_at(&c.v, panel), c.v.values + panel * c.v.capacity * PANEL
+            block = block_at(&c.v, panel)
+            if not block.values:
+                linear().expand_bits(block.bits, NULL, block.n_rows, <float*>data)
+            for i in range(block.n_rows * PANEL):
+                errors[i] = (errors[i] - data[i]) * (errors[i] - data[i])
+            block.values = errors
+            linear().row_dots(&block, self.squared_scales + panel * PANEL, 0, self.out + c.first)
+
+
+def squared_errors(Machine machine not None, Rows rows not None, out, int n_threads):
+    """Adds to `out` each row's squared reconstruction error, in the data's units."""
+    cdef SquaredErrors task = SquaredErrors()
+    cdef isize panel, unit
+    task.read(rows, machine.visible)
+    task.out = <double*>task.borrow(out, task.source.n_rows, sizeof(double))
+    task.squared_scales = <float*>task.take(machine.visible.layout.n_panels, PANEL * sizeof(float))
+    for panel in range(machine.visible.layout.n_panels):
+        for unit in range(panel * PANEL, panel * PANEL + machine.visible.layout.widths[panel]):
+            task.squared_scales[unit] = machine.visible.layout.scale[unit] ** -2
+    machine.refresh_down()
+    task.plan(machine, task.source.n_rows, 4, n_threads)
+    return task.run()

@@ -1,0 +1,40 @@
+from .halfstep cimport Couplings
+from .layer cimport Layer, States
+from .native cimport Member, Stream, isize
+from .rows cimport Matrix, Rows
+from .runtime cimport Arena, Task
+
+
+cdef class Machine(Arena):
+    cdef readonly Layer visible, hidden
+    cdef readonly object weights, visible_bias, hidden_bias
+    cdef Couplings up, down
+    cdef bint down_is_current
+    cdef int allocate_down(self) except -1
+    cdef int refresh_down(self) except -1
+
+
+# One thread's chains: some rows of both layers, and all that it takes to step them.
+cdef struct Chains:
+    States v, h
+    Couplings up, down
+    Stream stream
+    const Member* member
+    isize first  # the rows' place in the job
+    int found  # FOUND_* flags of all that was loaded
+    void* extra  # for the task's own use
+
+
+cdef class TileTask(Task):
+    cdef Machine machine
+    cdef isize n_rows, tile_rows
+    cdef const Matrix* source
+    cdef isize first_row, total_rows
+    cdef int n_threads
+    cdef Stream stream
+    cdef Chains* chains
+    cdef int read(self, Rows rows, Layer layer) except -1
+    cdef int plan(self, Machine machine, isize n_rows, double n_products, int n_threads,
+                  isize tile_rows=*) except -1
+    cdef void run_tile(self, Chains* chains) noexcept nogil
+    cdef int run(self) except -1

@@ -1,0 +1,20 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .layer import Layer
+
+class Machine:
+    visible: Layer
+    hidden: Layer
+    weights: NDArray[np.float32]
+    visible_bias: NDArray[np.float32]
+    hidden_bias: NDArray[np.float32]
+    def __init__(
+        self,
+        visible: Layer,
+        hidden: Layer,
+        weights: NDArray[np.float32],
+        visible_bias: NDArray[np.float32],
+        hidden_bias: NDArray[np.float32],
+    ) -> None: ...
+    def largest_parameter(self) -> float: ...

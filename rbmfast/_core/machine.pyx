@@ -1,0 +1,112 @@
+"""An RBM's parameters in the engine's form, and the driver for jobs on independent rows."""
+from .halfstep cimport SQUARE
+from .layer cimport new_states
+from .native cimport PANEL, ceil_div, team_claim, team_poll
+from .runtime cimport linear, optimizer
+
+cdef enum:
+    TILE_UNITS = 1 << 20  # wide models take fewer rows, down to 16
+    # Weights that a thread must read before it repays its start, about 100 microseconds' worth.
+    WORK_PER_THREAD = 8_000_000
+
+
+cdef class Machine(Arena):
+    """weights is float32, [hidden panel][visible unit][hidden unit], zero where unused."""
+
+    def __init__(self, Layer visible not None, Layer hidden not None, weights, visible_bias,
+                 hidden_bias):
+        cdef isize n_visible = visible.layout.n_panels * PANEL
+        cdef isize n_hidden = hidden.layout.n_panels * PANEL
+        self.visible, self.hidden = visible, hidden
+        self.weights, self.visible_bias, self.hidden_bias = weights, visible_bias, hidden_bias
+        self.up.weights = <float*>self.borrow(weights, n_visible * n_hidden, sizeof(float))
+        self.up.bias = <float*>self.borrow(hidden_bias, n_hidden, sizeof(float))
+        self.down.bias = <float*>self.borrow(visible_bias, n_visible, sizeof(float))
+
+    cdef int allocate_down(self) except -1:
+        if not self.down.weights:
+            self.down.weights = <float*>self.take(
+                self.visible.layout.n_panels * self.hidden.layout.n_panels, SQUARE * sizeof(float))
+        return 0
+
+    cdef int refresh_down(self) except -1:
+        """Makes the transposed weights current. Holding the GIL lets readers share a machine."""
+        cdef isize i, j, n_visible = self.visible.layout.n_panels
+        cdef isize n_hidden = self.hidden.layout.n_panels
+        if not self.down_is_current:
+            self.allocate_down()
+            for i in range(n_visible):
+                for j in range(n_hidden):
+                    linear().transpose(self.up.weights + (j * n_visible + i) * SQUARE,
+                                       self.visible.layout.widths[i], self.hidden.layout.widths[j],
+                                       self.down.weights + (i * n_hidden + j) * SQUARE)
+            self.down_is_current = True
+        return 0
+
+    def largest_parameter(self):
+        """The largest magnitude of any weight or bias; infinity if there is a NaN."""
+        cdef isize n_visible = self.visible.layout.n_panels * PANEL
+        cdef isize n_hidden = self.hidden.layout.n_panels * PANEL
+        return max(optimizer().largest(self.up.weights, n_visible * n_hidden),
+                   optimizer().largest(self.up.bias, n_hidden),
+                   optimizer().largest(self.down.bias, n_visible))
+
+
+cdef class TileTask(Task):
+    """Cuts rows into tiles, and has each thread call `run_tile` on those that it claims.
+
+    The cut depends only on the sizes, so results do not depend on the threads.
+    """
+
+    cdef int read(self, Rows rows, Layer layer) except -1:
+        """Takes the job's input. A table gives the same result whole or in blocks of 256 rows."""
+        self.source = rows.checked(&layer.layout)
+        self.first_row, self.total_rows = rows.first, rows.total
+        return 0
+
+    cdef int plan(self, Machine machine, isize n_rows, double n_products, int n_threads,
+                  isize tile_rows=0) except -1:
+        """Sizes the tiles and the team for rows that each take n_products half-steps."""
+        cdef isize n_visible = machine.visible.layout.n_panels * PANEL
+        cdef isize n_hidden = machine.hidden.layout.n_panels * PANEL
+        cdef double worth = n_products * n_rows * n_visible * n_hidden / WORK_PER_THREAD
+        cdef isize total = max(1, n_rows, self.total_rows), n_tiles
+        if not tile_rows:
+            tile_rows = 128 if total > 768 or total <= 256 else 64
+            while tile_rows > 16 and tile_rows * (n_visible + n_hidden) > TILE_UNITS:
+                tile_rows //= 2
+            if total <= 256:  # too few tiles to balance themselves, so make them equal
+                n_tiles = ceil_div(total, tile_rows)
+                tile_rows = ceil_div(total, n_tiles + (n_tiles % 2 if worth >= 2 else 0))
+        self.machine, self.n_rows, self.tile_rows = machine, n_rows, tile_rows
+        self.n_threads = <int>max(1.0, min(worth, n_threads, ceil_div(n_rows, self.tile_rows)))
+        self.chains = <Chains*>self.take(self.n_threads, sizeof(Chains))
+        cdef int rank
+        for rank in range(self.n_threads):
+            self.chains[rank].v = new_states(self, &machine.visible.layout, self.tile_rows)
+            self.chains[rank].h = new_states(self, &machine.hidden.layout, self.tile_rows)
+        return 0
+
+    cdef void run_tile(self, Chains* chains) noexcept nogil:
+        pass
+
+    cdef void work(self, const Member* member) noexcept nogil:
+        cdef Chains chains = self.chains[member.rank]
+        chains.up, chains.down, chains.member = self.machine.up, self.machine.down, member
+        while not team_poll(member):
+            chains.first = team_claim(member) * self.tile_rows
+            if chains.first >= self.n_rows:
+                break
+            chains.v.n_rows = chains.h.n_rows = min(self.tile_rows, self.n_rows - chains.first)
+            chains.stream = self.stream
+            chains.stream.row = self.first_row + chains.first
+            self.run_tile(&chains)
+        self.chains[member.rank].found = chains.found
+
+    cdef int run(self) except -1:
+        """Does the job, and returns the FOUND_* flags of what it loaded."""
+        cdef int rank, found = 0
+        self.launch(self.n_threads)
+        for rank in range(self.n_threads):
+            found |= self.chains[rank].found
+        return found

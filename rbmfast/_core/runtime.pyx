@@ -1,0 +1,120 @@
+"""What every loop stands on: the instruction set, BLAS, memory and threads."""
+from cpython.buffer cimport PyBUF_C_CONTIGUOUS, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport uintptr_t
+from libc.stdlib cimport calloc, free
+
+from .native cimport best_isa, cbool, team_run
+
+import os
+
+from rbmfast._core._blas import sgemm_address
+
+ISA_NAMES = ("portable", "avx2", "avx512")
+
+
+def supported_isas():
+    return ISA_NAMES[:best_isa() + 1]
+
+
+def current_isa():
+    return ISA_NAMES[isa]
+
+
+def use_isa(name):
+    """Switches instruction set. No other thread may be using the library."""
+    global isa
+    if name not in supported_isas():
+        raise ValueError(
+            f"RBMFAST_ISA must be one of {', '.join(supported_isas())} on this CPU, not {name!r}"
+        )
+    isa = ISA_NAMES.index(name)
+
+
+use_isa(os.environ.get("RBMFAST_ISA") or supported_isas()[best_isa()])
+
+cdef enum:
+    CBLAS_ROW_MAJOR = 101
+    CBLAS_NO_TRANS = 111  # and the next is CblasTrans
+    CACHE_LINE = 64
+
+ctypedef void (*CblasSgemm)(int, int, int, int, int, int, float, const float*, int, const float*,
+                            int, float, float*, int) noexcept nogil
+cdef CblasSgemm cblas_sgemm = <CblasSgemm><uintptr_t>sgemm_address()
+
+
+cdef void sgemm(bint left_transposed, bint right_transposed, isize n_rows, isize n_columns,
+                isize n_terms, const float* left, isize left_stride, const float* right,
+                isize right_stride, float* out, isize out_stride) noexcept nogil:
+    cblas_sgemm(CBLAS_ROW_MAJOR, CBLAS_NO_TRANS + left_transposed,
+                CBLAS_NO_TRANS + right_transposed, <int>n_rows, <int>n_columns, <int>n_terms, 1,
+                left, <int>left_stride, right, <int>right_stride, 1, out, <int>out_stride)
+
+
+cdef class Arena:
+    """Owns the memory that a loop's pointers refer to."""
+
+    def __dealloc__(self):
+        cdef void** allocation
+        while self.allocations:
+            allocation = self.allocations
+            self.allocations = <void**>allocation[0]
+            free(allocation)
+
+    cdef void* take(self, isize count, isize item_size) except NULL:
+        """Zeroed memory that shares no cache line with any other."""
+        cdef void** allocation = NULL
+        if 0 <= <double>count * item_size < 2.0**62:
+            allocation = <void**>calloc(count * item_size + 3 * CACHE_LINE, 1)
+        if not allocation:
+            raise MemoryError(f"could not allocate {<double>count * item_size:.3g} bytes")
+        allocation[0] = self.allocations
+        self.allocations = allocation
+        return <void*>((<uintptr_t>allocation + CACHE_LINE) & ~<uintptr_t>(CACHE_LINE - 1))
+
+    cdef void* borrow(self, array, isize count, isize item_size) except? NULL:
+        """The memory of a C-ordered array of `count` items, or NULL for None."""
+        cdef Py_buffer view
+        if array is None:
+            return NULL
+        PyObject_GetBuffer(array, &view, PyBUF_C_CONTIGUOUS)
+        cdef void* address = view.buf
+        cdef bint fits = view.itemsize == item_size and view.len == count * item_size
+        PyBuffer_Release(&view)
+        if not fits:
+            raise ValueError(f"expected an array of {count} items of {item_size} bytes")
+        if self.borrowed is None:
+            self.borrowed = []
+        self.borrowed.append(array)
+        return address
+
+
+cdef void start_work(void* task, const Member* member) noexcept nogil:
+    (<Task>task).work(member)
+
+
+cdef cbool handle_signals(void* task) noexcept with gil:
+    try:
+        PyErr_CheckSignals()
+    except BaseException as error:
+        (<Task>task).interruption = error
+        return True
+    return False
+
+
+cdef class Task(Arena):
+    """A job for a team of threads. Subclasses prepare it, and override `work`."""
+
+    cdef void work(self, const Member* member) noexcept nogil:
+        pass
+
+    cdef int launch(self, int n_threads) except -1:
+        """Runs `work` on each thread without the GIL. Raises what a signal handler raised."""
+        with nogil:
+            team_run(start_work, <void*>self, n_threads, handle_signals, <void*>self)
+        if self.interruption is not None:
+            try:
+                raise self.interruption
+            finally:
+                self.interruption = None
+        return 0

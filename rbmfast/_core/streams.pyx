@@ -1,0 +1,51 @@
+"""Random arrays from the engine's generator. A key is a pair (seed, call) of 64-bit numbers."""
+from libc.stdint cimport int64_t
+
+from .native cimport ceil_div, isize
+from .runtime cimport Arena, noise
+
+import numpy as np
+
+cdef enum:
+    PIECE = 4096  # numbers drawn at a time
+
+
+def threefry(key, counter):
+    """The generator's four words for one key and counter, of four words each."""
+    cdef uint32_t c_key[4]
+    cdef uint32_t c_counter[4]
+    cdef uint32_t words[64]
+    cdef int i
+    for i in range(4):
+        c_key[i], c_counter[i] = key[i], counter[i]
+    noise().words(c_key, c_counter, 1, words)
+    return words[0], words[16], words[32], words[48]
+
+
+def normals(key, isize n):
+    """n standard normal float32 numbers."""
+    cdef Stream stream = open_stream(key[0], key[1])
+    cdef isize piece, padded = 64 * ceil_div(n, 64)
+    out = np.empty(padded, np.float32)
+    cdef float* values = <float*>Arena().borrow(out, padded, sizeof(float))
+    for piece in range(ceil_div(n, PIECE)):
+        noise().normals(&stream, piece, min(PIECE, n - piece * PIECE), values + piece * PIECE)
+    return out[:n]
+
+
+def shuffle(key, order):
+    """Fisher and Yates's shuffle of an int64 array, in place."""
+    cdef Stream stream = open_stream(key[0], key[1])
+    cdef isize i, j, n = len(order)
+    cdef int64_t* rows = <int64_t*>Arena().borrow(order, n, sizeof(int64_t))
+    cdef uint32_t counter[4]
+    cdef uint32_t words[64]
+    cdef uint32_t* pair
+    with nogil:
+        for i in range(n):
+            if i % 32 == 0:
+                counter[:] = [0, <uint32_t>i, <uint32_t>(i >> 32), 0]
+                noise().words(stream.key, counter, 1, words)
+            pair = words + 2 * (i % 32)
+            j = <isize>(((<uint64_t>pair[0] << 32) | pair[1]) % <uint64_t>(i + 1))
+            rows[i], rows[j] = rows[j], rows[i]

@@ -1,0 +1,31 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._restricted.recipe import Recipe
+from .machine import Machine
+from .rows import Rows
+
+class Trainer:
+    n_updates: int
+    def __init__(
+        self,
+        machine: Machine,
+        recipe: Recipe,
+        arrays: dict[str, NDArray[Any]],
+        key: tuple[int, int],
+        n_updates: int,
+        n_threads: int,
+    ) -> None: ...
+    def run(
+        self,
+        rows: Rows,
+        row_weights: NDArray[np.float32] | None,
+        first_batch: int,
+        rate: float,
+        rate_change: float,
+        momentum: float,
+    ) -> None: ...
+    def load_chains(self, rows: Rows) -> None: ...
+    def store_chains(self, out: Rows) -> None: ...

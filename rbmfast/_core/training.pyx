@@ -1,0 +1,197 @@
+"""Contrastive divergence, plain and persistent.
+
+Threads divide each layer's panels between them, so each keeps its weights in its own cache.
+They wait for one another wherever a half-step reads the layer that the last one wrote.
+"""
+from libc.stdint cimport uint64_t
+
+from .halfstep cimport SQUARE, Couplings, field, mean, sample
+from .layer cimport States, new_scratch, new_states, share_of, some_rows
+from .machine cimport Machine
+from .native cimport ABANDON, Member, Stream, ceil_div, isize, team_poll, team_wait
+from .rows cimport Matrix, Rows, load, store
+from .runtime cimport Task
+from .streams cimport open_stream
+from .update cimport Batch, Update
+
+cdef enum:
+    # Weights read per half-step that repay one more thread its waits.
+    WORK_PER_THREAD = 400_000
+
+
+cdef struct Worker:
+    const Member* member
+    Batch batch
+    Couplings up, down
+    Stream stream
+    float* passing
+
+
+cdef inline void pass_down(Worker* w, const States* v, const States* h) noexcept nogil:
+    field(v, h, &w.down)
+    if not w.down.passing:
+        w.down.stale_from = NULL
+
+
+cdef inline int wait(const Worker* w) noexcept nogil:
+    """Waits for the other threads, and says how urgently the user wants to stop."""
+    team_poll(w.member)
+    return team_wait(w.member)
+
+
+cdef class Trainer(Task):
+    """Trains `machine`, and updates the optimiser's `arrays`, in place."""
+
+    cdef Machine machine
+    cdef Update update
+    cdef readonly uint64_t n_updates
+    cdef uint64_t seed, first_call
+    cdef isize k, batch_size, n_chains, n_fill_steps
+    cdef bint persistent
+    cdef int n_threads
+    cdef Worker* workers
+    cdef States v, h
+    # The batches in hand.
+    cdef const Matrix* source
+    cdef const float* row_weights
+    cdef double rate, rate_change, momentum
+    cdef uint64_t first_update
+    cdef isize first_batch
+
+    def __init__(self, Machine machine not None, recipe, arrays, key, uint64_t n_updates,
+                 int n_threads):
+        self.machine, self.n_updates = machine, n_updates
+        self.seed, self.first_call = key
+        self.k, self.batch_size, self.n_chains = recipe.k, recipe.batch_size, recipe.n_chains
+        self.persistent, self.n_fill_steps = recipe.algorithm != "cd", recipe.n_fill_steps
+        cdef isize most_rows = self.batch_size + self.n_chains
+        self.v = new_states(self, &machine.visible.layout, most_rows)
+        self.h = new_states(self, &machine.hidden.layout, most_rows)
+        self.update = Update(machine, recipe, arrays, most_rows)
+
+        cdef double work = <double>most_rows * self.v.layout.n_panels * self.h.layout.n_panels
+        self.n_threads = <int>max(1.0, min(n_threads, work * SQUARE / WORK_PER_THREAD,
+                                           max(self.v.layout.n_panels, self.h.layout.n_panels)))
+        self.workers = <Worker*>self.take(self.n_threads, sizeof(Worker))
+        cdef Worker* w
+        cdef int rank
+        for rank in range(self.n_threads):
+            w = &self.workers[rank]
+            w.batch.v, w.batch.h = self.v, self.h
+            w.batch.v.scratch = new_scratch(self, self.v.layout)
+            w.batch.shares = <float*>self.take(most_rows, sizeof(float))
+            w.batch.scaled_shares = <float*>self.take(most_rows, sizeof(float))
+            w.batch.gradient = <float*>self.take(2 * SQUARE, sizeof(float))
+            # Transposed weights are worth keeping only if a batch uses them twice.
+            if self.k + self.n_fill_steps == 1:
+                w.passing = w.batch.gradient
+        machine.allocate_down()
+
+    cdef bint learn_batch(self, Worker* w, isize first) noexcept nogil:
+        """One update. False if the user stopped it before anything had changed."""
+        cdef Batch* batch = &w.batch
+        cdef isize n = batch.n_data, m = batch.v.n_rows - n, step
+        cdef States v0 = some_rows(&batch.v, 0, n), h0 = some_rows(&batch.h, 0, n)
+        cdef States v1 = some_rows(&batch.v, n, m), h1 = some_rows(&batch.h, n, m)
+        cdef bint last
+        # The chains' hidden states outlive the batch, so they stay put whatever its size.
+        h1.bits, h1.values = batch.h.bits, batch.h.values
+
+        load(&v0, self.source, first)
+        if self.n_fill_steps and not self.fill_missing(w, &v0):
+            return False
+        if not self.persistent:
+            team_wait(w.member)
+            field(&h0, &v0, &w.up)
+            sample(&h0, &w.stream)
+        for step in range(self.k):
+            last = step == self.k - 1
+            if (step or not self.persistent) and wait(w) == ABANDON:
+                return False
+            pass_down(w, &v1, &h1)
+            sample(&v1, &w.stream)
+            if last:
+                self.update.gather_visible(batch)
+            team_wait(w.member)
+            if last and self.persistent:
+                field(&batch.h, &batch.v, &w.up)  # one pass over the weights serves both phases
+            else:
+                field(&h1, &v1, &w.up)
+            if self.persistent or not last:
+                sample(&h1, &w.stream)
+        mean(&batch.h)
+        self.update.step_weights_and_hidden(batch)
+        return True
+
+    cdef bint fill_missing(self, Worker* w, const States* v0) noexcept nogil:
+        """Draws the missing values, by Gibbs sampling with the observed ones clamped."""
+        cdef States h = some_rows(&w.batch.h, self.n_chains, v0.n_rows)  # clear of the chains
+        for _ in range(self.n_fill_steps):
+            if wait(w) == ABANDON:
+                return False
+            field(&h, v0, &w.up)
+            sample(&h, &w.stream)
+            team_wait(w.member)
+            pass_down(w, v0, &h)
+            sample(v0, &w.stream, True)
+        return True
+
+    cdef void prepare(self, Worker* w, isize first, uint64_t n_done) noexcept nogil:
+        """Sets the batch's size, its rows' shares, its learning rate and its random stream."""
+        cdef Batch* batch = &w.batch
+        cdef isize row, n = min(self.batch_size, self.source.n_rows - first)
+        cdef isize m = self.n_chains if self.persistent else n
+        cdef double total = 0
+        batch.n_data = n
+        batch.v.n_rows = batch.h.n_rows = n + m
+        for row in range(n):
+            batch.shares[row] = (self.row_weights[first + row] if self.row_weights else 1) / n
+            total += batch.shares[row]
+        batch.total_share = total
+        for row in range(m):
+            batch.shares[n + row] = -total / m if self.persistent else -batch.shares[row]
+        batch.rule = self.update.rule_at(
+            self.rate + self.rate_change * (self.first_batch + first // self.batch_size),
+            self.momentum, n_done)
+        w.stream = open_stream(self.seed, self.first_call + n_done)
+        w.down.stale_from = w.up.weights
+
+    cdef void work(self, const Member* member) noexcept nogil:
+        cdef Worker w = self.workers[member.rank]
+        cdef uint64_t n_done = self.first_update
+        cdef isize index, first
+        cdef int urgency
+        w.member, w.up, w.down = member, self.machine.up, self.machine.down
+        w.down.passing = w.passing
+        w.batch.v.own = share_of(self.v.layout, member)
+        w.batch.h.own = share_of(self.h.layout, member)
+        for index in range(ceil_div(self.source.n_rows, self.batch_size)):
+            first = index * self.batch_size
+            self.prepare(&w, first, n_done)
+            if not self.learn_batch(&w, first):
+                break
+            urgency = wait(&w)
+            self.update.step_visible(&w.batch)
+            n_done += 1
+            if urgency:
+                break
+        if member.rank == 0:
+            self.n_updates = n_done
+
+    def run(self, Rows rows not None, row_weights, isize first_batch, double rate,
+            double rate_change, double momentum):
+        """Learns from successive batches. Batch i of the epoch has rate + i * rate_change."""
+        self.source = rows.checked(self.v.layout)
+        self.row_weights = <float*>rows.borrow(row_weights, len(rows), sizeof(float))
+        self.rate, self.rate_change, self.momentum = rate, rate_change, momentum
+        self.first_batch, self.first_update = first_batch, self.n_updates
+        self.machine.down_is_current = False
+        self.launch(self.n_threads)
+
+    def load_chains(self, Rows rows not None):
+        cdef States chains = some_rows(&self.h, 0, min(len(rows), self.n_chains))
+        load(&chains, rows.checked(self.h.layout), 0)
+
+    def store_chains(self, Rows out not None):
+        cdef States chains = some_rows(&self.h, 0, min(len(out), self.n_chains))
+        store(&chains, out.checked(self.h.layout), 0)

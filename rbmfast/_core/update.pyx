@@ -1,0 +1,236 @@
+"""The gradient of one batch, and the optimiser's step.
+
+With c_r the share of row r (positive for data, negative for chains, summing to zero):
+
+    da = sum c_r v_r        db = sum c_r h_r        dW = sum c_r v_r h_r'
+
+The centred gradient measures both layers from their running means, mu and lambda:
+
+    dW = sum c_r (v_r - mu)(h_r - lambda)' = sum c_r v_r (h_r - lambda)' - mu db'
+
+and after a step S in the weights, a moves by -S lambda and b by -S' mu besides their own steps.
+"""
+from libc.math cimport exp, pow, sqrt
+from libc.string cimport memset
+
+from .halfstep cimport SQUARE, multiply, strip_width, zeros
+from .layer cimport block_at, fields_at, some_rows
+from .native cimport GAUSSIAN, PANEL, Block, Centring, Strip, ceil_div
+from .runtime cimport linear, optimizer
+
+cdef float OFFSET_RATE = 0.01  # of the running means
+cdef float LARGEST_SIGMA_STEP = 0.5  # in log sigma
+
+
+cdef Parameters with_moments(Arena arena, float* values, arrays, str name, isize count) except *:
+    return Parameters(values, <float*>arena.borrow(arrays.get(name + "_first"), count, 4),
+                      <float*>arena.borrow(arrays.get(name + "_second"), count, 4))
+
+
+cdef Side new_side(Arena arena, const float* bias, arrays, str name, isize count) except *:
+    return Side(with_moments(arena, <float*>bias, arrays, name + "_bias", count),
+                <float*>arena.borrow(arrays[name + "_offsets"], count, sizeof(float)),
+                <float*>arena.take(count, sizeof(float)))
+
+
+cdef inline Parameters offset_by(Parameters p, isize offset) noexcept nogil:
+    p.values += offset
+    if p.first:
+        p.first += offset
+    if p.second:
+        p.second += offset
+    return p
+
+
+cdef void step_vector(const Batch* batch, Parameters p, const float* gradient,
+                      isize width) noexcept nogil:
+    cdef Rule rule = batch.rule
+    rule.decay = rule.l1_decay = 0  # only weights decay
+    optimizer().step(&rule, p, gradient, 1, width, NULL)
+
+
+cdef void gather(const Side* side, const Batch* batch, Block block, isize panel) noexcept nogil:
+    """Sets a panel's bias gradient, and moves its offsets towards the data's mean."""
+    cdef float data[PANEL]
+    cdef float chains[PANEL]
+    cdef isize i, n_chains = block.n_rows - batch.n_data
+    block.n_rows = batch.n_data
+    linear().column_sums(&block, batch.shares, data, NULL)
+    block.n_rows, block.bits = n_chains, block.bits + batch.n_data
+    if block.values:
+        block.values += batch.n_data * PANEL
+    linear().column_sums(&block, batch.shares + batch.n_data, chains, NULL)
+    cdef float total = batch.total_share, rate = min(OFFSET_RATE, 1 / total)
+    cdef float* gradient = side.gradient + panel * PANEL
+    cdef float* offsets = side.offsets + panel * PANEL
+    for i in range(block.n_columns):
+        gradient[i] = data[i] + chains[i]
+        offsets[i] += rate * (data[i] - total * offsets[i])
+
+
+cdef class Update(Arena):
+    """Changes a machine, and the optimiser's `arrays`, in place."""
+
+    def __init__(self, Machine machine not None, recipe, arrays, isize most_rows):
+        cdef isize n_visible = machine.visible.layout.n_panels * PANEL
+        cdef isize n_panels = machine.hidden.layout.n_panels, n_hidden = n_panels * PANEL
+        self.machine = machine
+        self.weights = with_moments(self, machine.up.weights, arrays, "weights",
+                                    n_visible * n_hidden)
+        self.visible = new_side(self, machine.down.bias, arrays, "visible", n_visible)
+        self.hidden = new_side(self, machine.up.bias, arrays, "hidden", n_hidden)
+        self.rule = Rule(0, 0, 0.999, 1e-8, recipe.weight_decay, recipe.l1_decay)
+        self.centred = recipe.centered
+        self.sparsity_target, self.sparsity_cost = recipe.sparsity_target, recipe.sparsity_cost
+        self.n_words = ceil_div(most_rows, PANEL)
+        self.rows_by_unit = <uint64_t*>self.take(n_visible * self.n_words, sizeof(uint64_t))
+        self.row_shifts = <float*>self.take(n_visible * n_panels, sizeof(float))
+        if recipe.learns_sigma:
+            self.largest_scale = <double*>self.borrow(arrays["largest_scale"], n_visible, 8)
+            self.log_sigma = with_moments(self, <float*>self.take(n_visible, sizeof(float)),
+                                          arrays, "log_sigma", n_visible)
+            self.squares = <float*>self.take(n_visible, sizeof(float))
+            self.field_dots = <double*>self.take(n_visible * n_panels, sizeof(double))
+        # Plain SGD needs no gradient matrix, and skips the weights of units that stayed off.
+        self.in_place = self.weights.first == NULL and not (
+            recipe.centered or recipe.learns_sigma or recipe.weight_decay or recipe.l1_decay
+            or recipe.sparsity_cost)
+
+    cdef Rule rule_at(self, double rate, double momentum, uint64_t n_done) noexcept nogil:
+        cdef Rule rule = self.rule
+        if self.weights.second:  # Adam's corrections for starting from zero
+            rate *= sqrt(1 - pow(rule.second_momentum, n_done + 1))
+            rate /= 1 - pow(momentum, n_done + 1)
+        rule.rate, rule.momentum = rate, momentum
+        return rule
+
+    cdef void gather_visible(self, const Batch* batch) noexcept nogil:
+        """Sums the visible states, and lists for each unit the rows in which it is on."""
+        cdef isize panel, word
+        cdef Block block
+        cdef float unused[PANEL]
+        for panel in range(batch.v.own.start, batch.v.own.stop):
+            block = block_at(&batch.v, panel)
+            gather(&self.visible, batch, block, panel)
+            for word in range(ceil_div(block.n_rows, PANEL)):
+                linear().transpose_bits(block.bits + word * PANEL,
+                                        min(PANEL, block.n_rows - word * PANEL),
+                                        self.rows_by_unit + (panel * self.n_words + word) * PANEL)
+            if self.squares and batch.v.layout.kinds[panel] == GAUSSIAN:
+                linear().column_sums(&block, batch.shares, unused, self.squares + panel * PANEL)
+
+    cdef void step_weights_and_hidden(self, const Batch* batch) noexcept nogil:
+        """Needs every thread's `gather_visible`. Overwrites the hidden means."""
+        cdef isize panel, row
+        cdef const States* h = &batch.h
+        for row in range(h.n_rows):
+            batch.scaled_shares[row] = batch.shares[row] * (batch.rule.rate if self.in_place else 1)
+        for panel in range(h.own.start, h.own.stop):
+            gather(&self.hidden, batch,
+                   Block(h.bits, fields_at(h, panel), h.n_rows, h.layout.widths[panel], False),
+                   panel)
+            linear().scale_rows(fields_at(h, panel), h.n_rows, h.layout.widths[panel],
+                                batch.scaled_shares,
+                                self.hidden.offsets + panel * PANEL if self.centred
+                                else <float*>zeros(),
+                                zeros())
+        for panel in range(h.own.start, h.own.stop, 2):
+            self.step_strip(batch, panel, strip_width(h.layout, panel, h.own.stop))
+
+    cdef void step_strip(self, const Batch* batch, isize panel, isize width) noexcept nogil:
+        cdef isize n_visible = batch.v.layout.n_panels * PANEL, first = panel * PANEL
+        cdef isize i, j, word, at
+        cdef float factors[2 * PANEL]
+        cdef float shifts[2 * PANEL]
+        cdef float* bias_gradient = self.hidden.gradient + first
+        cdef const float* offsets = self.hidden.offsets + first
+        cdef float push
+        cdef Strip means, out = Strip(batch.gradient, SQUARE)
+        cdef States rows
+        cdef Block block
+        cdef Centring centring
+
+        memset(factors, 0, sizeof(factors))
+        memset(shifts, 0, sizeof(shifts))
+        for j in range(width):
+            # Sparsity pushes on the data's hidden means. Centred weights do not feel that.
+            push = self.sparsity_cost * (self.sparsity_target - offsets[j])
+            factors[j] = -bias_gradient[j] if self.centred else push
+            bias_gradient[j] += push
+
+        for i in range(batch.v.layout.n_panels):
+            if self.in_place:
+                out = Strip(self.weights.values + (panel * n_visible + i * PANEL) * PANEL,
+                            n_visible * PANEL)
+            for word in range(ceil_div(batch.v.n_rows, PANEL)):
+                rows = some_rows(&batch.v, word * PANEL, min(PANEL, batch.v.n_rows - word * PANEL))
+                block = block_at(&rows, i)
+                block = Block(self.rows_by_unit + (i * self.n_words + word) * PANEL, block.values,
+                              block.n_columns, block.n_rows, True)
+                means = Strip(fields_at(&batch.h, panel) + word * SQUARE, batch.h.capacity * PANEL)
+                multiply(&block, means,
+                         zeros() if word == 0 and not self.in_place else NULL, out, width)
+            if self.in_place:
+                continue
+            for j in range(ceil_div(width, PANEL)):
+                at = (panel + j) * n_visible + i * PANEL
+                if self.squares and batch.v.layout.kinds[i] == GAUSSIAN:
+                    self.add_field_dots(panel + j, i, out.data + j * SQUARE)
+                centring = Centring(self.visible.offsets + i * PANEL, offsets + j * PANEL,
+                                    &factors[j * PANEL], self.row_shifts + at, &shifts[j * PANEL])
+                optimizer().step(&batch.rule, offset_by(self.weights, at * PANEL),
+                                 out.data + j * SQUARE, block.n_rows,
+                                 batch.h.layout.widths[panel + j],
+                                 &centring if self.centred or self.sparsity_cost else NULL)
+
+        step_vector(batch, offset_by(self.hidden.bias, first), bias_gradient, width)
+        if self.centred:
+            for j in range(width):
+                self.hidden.bias.values[first + j] -= shifts[j]
+
+    cdef void add_field_dots(self, isize panel, isize visible_panel,
+                             const float* gradient) noexcept nogil:
+        """One block's part of sum_r c_r v_ri (W h_r)_i, which is sum_j W_ij dW_ij uncentred."""
+        cdef isize i, at = (panel * self.machine.visible.layout.n_panels + visible_panel) * PANEL
+        cdef double* dots = self.field_dots + at
+        cdef Block weights = Block(NULL, self.weights.values + at * PANEL,
+                                   self.machine.visible.layout.widths[visible_panel],
+                                   self.machine.hidden.layout.widths[panel], False)
+        memset(dots, 0, PANEL * sizeof(double))
+        if self.centred:
+            linear().row_dots(&weights, self.hidden.offsets + panel * PANEL, 0, dots)
+            for i in range(weights.n_rows):
+                dots[i] *= self.visible.gradient[visible_panel * PANEL + i]
+        linear().row_dots(&weights, gradient, PANEL, dots)
+
+    cdef void step_visible(self, const Batch* batch) noexcept nogil:
+        """Needs every thread's `step_weights_and_hidden`."""
+        cdef isize panel, j, i, first, width, n_visible = batch.v.layout.n_panels * PANEL
+        cdef float* bias = self.visible.bias.values
+        cdef const float* shifts
+        for panel in range(batch.v.own.start, batch.v.own.stop):
+            first, width = panel * PANEL, batch.v.layout.widths[panel]
+            if self.squares and batch.v.layout.kinds[panel] == GAUSSIAN:
+                self.step_sigma(batch, panel)
+            step_vector(batch, offset_by(self.visible.bias, first), self.visible.gradient + first,
+                        width)
+            if self.centred:
+                for j in range(batch.h.layout.n_panels):
+                    shifts = self.row_shifts + j * n_visible
+                    for i in range(first, first + width):
+                        bias[i] -= shifts[i]
+
+    cdef void step_sigma(self, const Batch* batch, isize panel) noexcept nogil:
+        """States are (datum - shift)/sigma, so d log sigma = sum_r c_r v_r (v_r - a - W h_r)."""
+        cdef isize i, j, first = panel * PANEL, width = batch.v.layout.widths[panel]
+        cdef double* scale = batch.v.layout.scale
+        cdef float* step = self.log_sigma.values
+        for i in range(first, first + width):
+            self.squares[i] -= self.visible.bias.values[i] * self.visible.gradient[i]
+            for j in range(batch.h.layout.n_panels):
+                self.squares[i] -= self.field_dots[j * batch.v.layout.n_panels * PANEL + i]
+            step[i] = 0
+        step_vector(batch, offset_by(self.log_sigma, first), self.squares + first, width)
+        for i in range(first, first + width):
+            scale[i] *= exp(-max(-LARGEST_SIGMA_STEP, min(step[i], LARGEST_SIGMA_STEP)))
+            scale[i] = min(scale[i], self.largest_scale[i])

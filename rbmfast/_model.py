@@ -1,0 +1,168 @@
+"""What every model shares: settings, a random stream, saving, and fitting as a transaction."""
+
+import inspect
+import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+
+from . import _storage
+from ._checks import integer
+from ._config import thread_count
+from ._storage import Tree
+
+Key = tuple[int, int]
+"""Names one of the engine's random streams: a seed, and the number of a call."""
+
+Fitted = TypeVar("Fitted")
+
+_lock = threading.Lock()
+_being_fitted: set[int] = set()
+_saved_classes: dict[str, type["Model[Any]"]] = {}
+
+
+class NotFittedError(ValueError, AttributeError):
+    """The model has no parameters yet."""
+
+
+@dataclass
+class RandomStream:
+    """Users' calls count up from 0. Training has its own numbers, so sampling cannot disturb it."""
+
+    seed: int
+    n_calls: int = 0
+
+    INITIAL: ClassVar[int] = 1 << 61
+    EPOCHS: ClassVar[int] = 2 << 61
+    UPDATES: ClassVar[int] = 3 << 61
+
+    @classmethod
+    def seeded(cls, random_state: Any) -> Self:
+        if isinstance(random_state, np.random.Generator | np.random.RandomState):
+            return cls(int.from_bytes(random_state.bytes(8), "little"))
+        if random_state is not None and not (
+            isinstance(random_state, Integral) and int(random_state) >= 0
+        ):
+            raise ValueError(
+                "random_state must be None, a non-negative integer, a Generator or a RandomState,"
+                f" not {random_state!r}"
+            )
+        entropy = None if random_state is None else int(random_state)
+        return cls(int(np.random.SeedSequence(entropy).generate_state(1, np.uint64)[0]))
+
+    def next_key(self) -> Key:
+        with _lock:
+            self.n_calls += 1
+            return self.seed, self.n_calls
+
+
+class Model(Generic[Fitted]):
+    """The constructor only stores settings. All that is learned is in one object, `_fitted`,
+    which is replaced rather than changed, so readers never see half of a fit."""
+
+    random_state: Any
+    n_threads: int | None
+    _fitted: Fitted | None = None
+    _stream: RandomStream
+    _saved_as: ClassVar[str]
+
+    def __init_subclass__(cls, saved_as: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if saved_as:
+            cls._saved_as = saved_as
+            _saved_classes[saved_as] = cls
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The settings, by name."""
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **settings: Any) -> Self:
+        """Changes settings. They take effect at the next fit."""
+        if unknown := settings.keys() - self.get_params().keys():
+            raise ValueError(f"{type(self).__name__} has no setting {min(unknown)!r}")
+        for name, value in settings.items():
+            setattr(self, name, value)
+        return self
+
+    def __repr__(self) -> str:
+        defaults = inspect.signature(type(self)).parameters
+        changed = (
+            f"{name}={value!r}"
+            for name, value in self.get_params().items()
+            if repr(value) != repr(defaults[name].default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the whole model to one file, for `rbmfast.load`."""
+        _storage.write(path, self._to_tree())
+
+    def _to_tree(self) -> Tree:
+        names = inspect.signature(_saved_classes[self._saved_as]).parameters
+        settings = {name: getattr(self, name) for name in names}
+        if not isinstance(self.random_state, Integral):
+            settings["random_state"] = None  # the stream below carries on where it was
+        tree: Tree = {"class": self._saved_as, "settings": settings, "fitted": None}
+        if self._fitted is not None:
+            tree["fitted"] = self._fitted_to_tree(self._fitted)
+            tree["stream"] = [self._stream.seed, self._stream.n_calls]
+        return tree
+
+    def _fitted_to_tree(self, fitted: Fitted) -> Tree:
+        raise NotImplementedError
+
+    def _fitted_from_tree(self, tree: Tree) -> Fitted:
+        """Must check all that the engine relies on: the tree may come from a damaged file."""
+        raise NotImplementedError
+
+    @property
+    def _learned(self) -> Fitted:
+        fitted = self._fitted
+        if fitted is None:
+            raise NotFittedError(f"this {type(self).__name__} is not fitted: call fit first")
+        return fitted
+
+    @property
+    def _threads(self) -> int:
+        return thread_count(self.n_threads)
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """An error inside leaves the model as it was. Ctrl-C keeps what was learned so far."""
+        with _lock:
+            if id(self) in _being_fitted:
+                raise RuntimeError(f"this {type(self).__name__} is already being fitted")
+            _being_fitted.add(id(self))
+        before = dict(vars(self))
+        try:
+            yield
+        except Exception:
+            self.__dict__ = before
+            raise
+        finally:
+            _being_fitted.remove(id(self))
+
+
+def model_from_tree(tree: Tree) -> Model[Any]:
+    model = _saved_classes[tree["class"]](**tree["settings"])
+    if tree["fitted"] is not None:
+        model._fitted = model._fitted_from_tree(tree["fitted"])
+        model._stream = RandomStream(
+            *(integer("stream", n, most=2**64 - 1) for n in tree["stream"])
+        )
+    return model
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """The model that `save` wrote. The file holds no pickles, so loading runs none of its code."""
+    with open(path, "rb") as file:
+        try:
+            return model_from_tree(_storage.read(file))
+        except Exception as error:  # damage can surface anywhere in zip, JSON or our own checks
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            raise ValueError(f"cannot load {os.fspath(path)!r} as a model: {reason}") from error

@@ -1,0 +1,137 @@
+"""How a table's columns become a layer's units.
+
+The engine knows Bernoulli, categorical, ReLU and unit-variance Gaussian units. A spin is a
+Bernoulli unit, and a Gaussian column a standard one, seen through state = (datum - shift) * scale.
+Units are grouped by type, and each group starts a new panel; a unit's place is its slot.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import choice
+from .._core import rows as found
+from .._core.layer import KINDS, PANEL_WIDTH, Layer
+from .._core.rows import Rows
+from .._table import BLOCK_ROWS, Table
+
+VISIBLE_TYPES = ("bernoulli", "spin", "categorical", "gaussian")
+HIDDEN_TYPES = ("bernoulli", "spin", "relu", "gaussian")
+MOST_CATEGORIES = 10_000
+
+
+def column_types(name: str, setting: Any, n_columns: int, options: Sequence[str]) -> list[str]:
+    """One type for each column, from one name or a list of them."""
+    if isinstance(setting, str) or np.ndim(setting) != 1:
+        return [choice(name, setting, options)] * n_columns
+    if len(setting) != n_columns:
+        raise ValueError(f"{name} names {len(setting)} types for {n_columns} columns")
+    return [str(choice(name, each, options)) for each in setting]
+
+
+class Coding:
+    def __init__(self, types: list[str], sizes: NDArray[Any] | None = None) -> None:
+        """`sizes` gives each column's units."""
+        self.types, self.n_columns = types, len(types)
+        self.sizes = np.ones(len(types), np.int32) if sizes is None else sizes.astype(np.int32)
+        present = sorted(set(types))
+        names = np.array(types) if len(present) > 1 else np.full(len(types), present[0])
+        self.columns_of = {name: np.flatnonzero(names == name) for name in present}
+        self.is_plain = present == ["bernoulli"]
+        order = np.concatenate(list(self.columns_of.values()))
+        self.order = order if (np.diff(order) < 0).any() else None
+        self._engine_sizes = self.sizes[order]
+
+        self.segments: list[tuple[int, bool, int, int]] = []
+        self.first_slots = np.empty(len(types), np.int64)
+        self.n_slots = 0
+        for name, columns in self.columns_of.items():
+            for run in self._panel_runs(columns) if name == "categorical" else [columns]:
+                self._add_segment(name, run)
+        self.first_units = np.cumsum(self.sizes) - self.sizes
+        self.n_units = int(self.sizes.sum())
+        self.slots = np.arange(self.n_units) + np.repeat(
+            self.first_slots - self.first_units, self.sizes
+        )
+        """The slot of each unit, in the order of the user's columns."""
+        self.gaussian_columns = self.columns_of.get("gaussian", order[:0])
+        self.gaussian_slots = self.first_slots[self.gaussian_columns]
+
+    def _panel_runs(self, columns: NDArray[np.int64]) -> Iterator[NDArray[np.int64]]:
+        """As many whole columns as fit in a panel, so that threads never share one."""
+        start = used = 0
+        for index, size in enumerate(self.sizes[columns].tolist()):
+            if used and used + size > PANEL_WIDTH:
+                yield columns[start:index]
+                start, used = index, 0
+            used += size
+        yield columns[start:]
+
+    def _add_segment(self, name: str, columns: NDArray[np.int64]) -> None:
+        sizes = self.sizes[columns]
+        n_units = int(sizes.sum())
+        kind = KINDS["bernoulli" if name == "spin" else name]
+        self.segments.append((kind, name in ("spin", "gaussian"), n_units, len(columns)))
+        self.first_slots[columns] = self.n_slots + np.cumsum(sizes) - sizes
+        self.n_slots += -(-n_units // PANEL_WIDTH) * PANEL_WIDTH
+
+    def layer(self, centre: Any = 0.0, sigma: Any = 1.0) -> Layer:
+        """The engine's layer, given a centre and a sigma for each Gaussian column."""
+        shift, scale = np.zeros(self.n_slots), np.ones(self.n_slots)
+        if "spin" in self.columns_of:
+            spins = self.first_slots[self.columns_of["spin"]]
+            shift[spins], scale[spins] = -1, 0.5
+        shift[self.gaussian_slots], scale[self.gaussian_slots] = centre, 1 / sigma
+        return Layer(self.segments, self._engine_sizes, shift, scale)
+
+    def blocks(
+        self, table: Table, order: NDArray[np.int64] | None = None, multiple: int = BLOCK_ROWS
+    ) -> Iterator[Rows]:
+        return table.blocks(self.order, self.is_plain, order, multiple)
+
+    def in_user_order(self, out: NDArray[Any]) -> NDArray[Any]:
+        """Rows that the engine wrote, with their columns put back, and codes as integers."""
+        if self.is_plain:
+            return out
+        if list(self.columns_of) == ["categorical"]:
+            return out.astype(np.int64)
+        return out if self.order is None else out.take(np.argsort(self.order), 1)
+
+    def refuse(self, table: Table, flags: int) -> None:
+        """Raises an error about the first entry that the engine's flags complain of."""
+        for first, block in table.dense_blocks():
+            for name, columns in self.columns_of.items():
+                values = block[:, columns]
+                for wrong, problem in self._faults(name, values, self.sizes[columns], flags):
+                    if wrong.any():
+                        row, column = np.argwhere(wrong)[0]
+                        raise ValueError(
+                            f"{table.name} has {values[row, column]:g} in row {first + row},"
+                            f" {table.column_label(columns[column])}: {problem}"
+                        )
+        raise ValueError(f"{table.name} has a value too far from those that the model describes")
+
+    @staticmethod
+    def _faults(
+        name: str, values: NDArray[np.float64], sizes: NDArray[np.int32], flags: int
+    ) -> Iterator[tuple[NDArray[np.bool_], str]]:
+        yield np.isinf(values), "infinity is not allowed"
+        if flags & found.MISSING:
+            yield np.isnan(values), "NaN (a missing value) is not allowed here"
+        if name == "categorical":
+            yield (
+                (values < 0) | (values >= sizes) | (values % 1 > 0),
+                "categorical columns take integer codes from 0 to one less than n_categories",
+            )
+        elif name == "bernoulli" and flags & found.OUTSIDE:
+            yield (
+                abs(values - 0.5) > 0.5 + 0.99 * found.TOLERANCE,
+                "Bernoulli units need values in the range [0, 1]. Either rescale the data to"
+                ' that range, or use visible="gaussian"',
+            )
+        elif name == "spin" and flags & found.OUTSIDE:
+            yield abs(abs(values) - 1) > 0, "spin units need the values -1 and 1"
+        if name != "gaussian":
+            yield abs(values) > found.LARGEST, "that is too large"

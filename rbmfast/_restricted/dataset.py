@@ -1,0 +1,100 @@
+"""Training data: checked, summarised, and served in any order without a float copy."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import rows as found
+from .._core.layer import PANEL_WIDTH, Layer
+from .._core.rows import Rows
+from .._core.survey import survey
+from .._table import BLOCK_ROWS, Table
+from .coding import Coding
+
+
+class ColumnSummary(NamedTuple):
+    mean: NDArray[np.float64]
+    spread: NDArray[np.float64]
+    """The standard deviation; 1 where the column is constant."""
+
+
+def summarise(
+    table: Table, columns: NDArray[np.int64], weights: NDArray[np.float32] | None
+) -> ColumnSummary:
+    """Of the finite values in some columns. Others are left for `Dataset` to judge."""
+    sums = np.zeros((3, len(columns)))
+    origin = np.full(len(columns), np.nan)  # one of the column's values, so a constant cancels
+    for first, block in table.dense_blocks() if len(columns) else ():
+        values = block.take(columns, 1)
+        shares = np.ones(len(block)) if weights is None else weights[first : first + len(block)]
+        known = np.isfinite(values)
+        known[shares == 0] = False
+        if np.isnan(origin).any():
+            candidates = np.where(
+                known.any(0), values[known.argmax(0), range(len(columns))], np.nan
+            )
+            origin = np.where(np.isnan(origin), candidates, origin)
+        with np.errstate(all="ignore"):
+            values -= origin
+            values[~known] = 0
+            sums[0] += shares.sum() if known.all() else np.einsum("r,ri->i", shares, known)
+            sums[1] += np.einsum("r,ri->i", shares, values)
+            sums[2] += np.einsum("r,ri,ri->i", shares, values, values)
+    with np.errstate(all="ignore"):
+        mean, square = sums[1:] / np.maximum(sums[0], 1e-300)
+        spread = np.sqrt(np.maximum(square - mean**2, 0))
+    spread[spread == 0] = 1
+    if (extreme := ~((spread > 1e-30) & (spread < 1e30))).any():
+        raise ValueError(
+            f"{table.name}'s {table.column_label(columns[extreme][0])} varies too much or too"
+            " little: its standard deviation must be from 1e-30 to 1e30"
+        )
+    return ColumnSummary(np.nan_to_num(origin) + mean, spread)
+
+
+class Dataset:
+    """Binary data are packed, a bit to a value. Other data are read afresh in each epoch."""
+
+    def __init__(
+        self,
+        table: Table,
+        weights: NDArray[np.float32] | None,
+        coding: Coding,
+        layer: Layer,
+        n_threads: int,
+    ) -> None:
+        self.table, self.weights, self.coding = table, weights, coding
+        self.rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
+        """Those that count."""
+        self.packed: NDArray[np.uint64] | None = None
+        n_words = coding.n_slots // PANEL_WIDTH
+        if coding.is_plain and not (table.is_sparse and table.data.nnz < table.n_rows * n_words):
+            self.packed = np.empty((table.n_rows, n_words), np.uint64)
+
+        flags, sums = 0, np.zeros((2, coding.n_slots))
+        for block in coding.blocks(table):
+            span = slice(block.first, block.first + len(block))
+            in_block, block_sums = survey(
+                layer, block, _part(weights, span), _part(self.packed, span), n_threads
+            )
+            flags |= in_block
+            sums += block_sums
+            if flags & (found.INVALID | found.OUTSIDE | found.MISSING):
+                coding.refuse(table, flags)
+        if flags & (found.REAL | found.MISSING):
+            self.packed = None
+        self.has_missing = bool(flags & found.MISSING)
+        self.unit_sums = sums[0]
+        self.unit_counts = np.maximum(len(self.rows) - sums[1], 0)
+        """Per slot, the weight of the rows in which it is known."""
+
+    def blocks(self, order: NDArray[np.int64], multiple: int = BLOCK_ROWS) -> Iterator[Rows]:
+        if self.packed is None:
+            return self.coding.blocks(self.table, order, multiple)
+        return iter([Rows(self.packed, order, self.table.n_columns)])
+
+
+def _part(array: NDArray[Any] | None, span: slice) -> NDArray[Any] | None:
+    return None if array is None else array[span]

@@ -1,0 +1,78 @@
+"""Everything that an RBM has learned, and its form in a file."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import finite_array, integer
+from .._storage import Tree
+from .parameters import Parameters, aligned_copy
+
+COUNTERS = ("n_updates", "n_epochs", "n_batches_into_epoch", "n_epochs_planned", "n_rows_known")
+
+
+@dataclass
+class FittedRBM:
+    parameters: Parameters
+    column_names: list[str] | None = None
+    history: list[dict[str, float]] = field(default_factory=list)
+
+    # The rest lets training carry on exactly where it stopped.
+    optimizer: str = ""
+    arrays: dict[str, NDArray[Any]] = field(default_factory=dict)
+    """The optimiser's moments and the units' running means, as the engine lays them out."""
+    least_sigma: NDArray[np.float64] | None = None
+    """Per Gaussian column, once sigma is being learned."""
+    chains: NDArray[np.float32] | None = None
+    """The persistent chains' hidden states."""
+    n_updates: int = 0
+    n_epochs: int = 0
+    n_batches_into_epoch: int = 0
+    n_epochs_planned: int = 0
+    n_rows_known: int = 0
+
+    def copy(self) -> Self:
+        """One that training may change."""
+        return replace(
+            self,
+            parameters=self.parameters.copy(),
+            history=list(self.history),
+            arrays={name: aligned_copy(array) for name, array in self.arrays.items()},
+        )
+
+    def to_tree(self) -> Tree:
+        shape = self.parameters.shape
+        return vars(self) | {
+            "parameters": self.parameters.to_tree(),
+            "arrays": {name: shape.unpack(name, array) for name, array in self.arrays.items()},
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        parameters = Parameters.from_tree(tree["parameters"])
+        shape = parameters.shape
+        fitted = cls(
+            parameters,
+            history=[dict(record) for record in tree["history"]],
+            optimizer=str(tree["optimizer"]),
+            arrays={
+                name: shape.pack_checked(name, plain) for name, plain in tree["arrays"].items()
+            },
+        )
+        for name in COUNTERS:
+            setattr(fitted, name, integer(name, tree[name], most=2**60))
+        if tree["column_names"] is not None:
+            fitted.column_names = [str(name) for name in tree["column_names"]]
+        if tree["least_sigma"] is not None:
+            fitted.least_sigma = finite_array(
+                "least_sigma", tree["least_sigma"], shape.visible.gaussian_columns.shape
+            )
+        if tree["chains"] is not None:
+            chains = finite_array("chains", tree["chains"], (None, shape.hidden.n_units))
+            fitted.chains = chains.astype(np.float32)
+        return fitted
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_tree, (self.to_tree(),)

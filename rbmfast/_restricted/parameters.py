@@ -1,0 +1,207 @@
+"""An RBM's parameters, between the engine's coordinates and the data's own units.
+
+With x = shift + v/scale for visible units and y likewise for hidden ones, the engine's energy
+-a.v - b.h - v'Wh has couplings c = W * scale_x * scale_y between x and y, and linear terms
+a * scale_x - c @ shift_y and b * scale_y - shift_x @ c. For a Gaussian column, scale = 1/sigma,
+and completing the square turns those into its weights and its mean.
+
+Products here use einsum, since NumPy's BLAS would leave its threads spinning on our cores.
+"""
+
+import math
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import finite_array, integer
+from .._core.layer import PANEL_WIDTH, Layer
+from .._core.machine import Machine
+from .._storage import Tree
+from .coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column_types
+
+MOST_WEIGHTS = 1 << 33
+LARGEST_WEIGHT = 1e18
+
+
+def aligned_zeros(*shape: int) -> NDArray[np.float32]:
+    """On a cache line's boundary, since a vector that straddles two loads at half speed."""
+    size = math.prod(shape)
+    memory = np.zeros(size + 16, np.float32)
+    start = -memory.__array_interface__["data"][0] % 64 // 4
+    return memory[start : start + size].reshape(shape)
+
+
+def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype != np.float32:
+        return array.copy()
+    copy = aligned_zeros(*array.shape)
+    copy[...] = array
+    return copy
+
+
+class Reported(NamedTuple):
+    weights: NDArray[np.float32]
+    visible_bias: NDArray[Any]
+    hidden_bias: NDArray[Any]
+    sigma: NDArray[np.float64] | None
+
+
+class Shape:
+    """The two layers' codings, which say how the engine lays out arrays.
+
+    An array's name says what it spans: `weights...`, `hidden...`, or else the visible units.
+    """
+
+    def __init__(self, visible: Coding, hidden: Coding) -> None:
+        if visible.n_slots * hidden.n_slots > MOST_WEIGHTS:
+            raise ValueError(
+                f"{visible.n_units} visible by {hidden.n_units} hidden units is past the limit of"
+                f" {MOST_WEIGHTS:.2g} weights"
+            )
+        self.visible, self.hidden = visible, hidden
+
+    def plain_shape(self, name: str) -> tuple[int, ...]:
+        if name.startswith("weights"):
+            return self.visible.n_units, self.hidden.n_units
+        return (self.hidden.n_units if name.startswith("hidden") else self.visible.n_units,)
+
+    def zeros(self, name: str) -> NDArray[np.float32]:
+        if name.startswith("weights"):
+            return aligned_zeros(
+                self.hidden.n_slots // PANEL_WIDTH, self.visible.n_slots, PANEL_WIDTH
+            )
+        return aligned_zeros((self.hidden if name.startswith("hidden") else self.visible).n_slots)
+
+    def pack(self, name: str, plain: NDArray[Any]) -> NDArray[np.float32]:
+        packed = self.zeros(name)
+        if packed.ndim == 1:
+            packed[(self.hidden if name.startswith("hidden") else self.visible).slots] = plain
+        else:
+            for index, panel in enumerate(packed):
+                part = plain[:, index * PANEL_WIDTH : (index + 1) * PANEL_WIDTH]
+                panel[self.visible.slots, : part.shape[1]] = part
+        return packed
+
+    def unpack(self, name: str, packed: NDArray[Any]) -> NDArray[Any]:
+        if packed.ndim == 1:
+            return packed[(self.hidden if name.startswith("hidden") else self.visible).slots]
+        rows = packed.transpose(1, 0, 2)[self.visible.slots].reshape(self.visible.n_units, -1)
+        return np.ascontiguousarray(rows[:, : self.hidden.n_units])
+
+    def pack_checked(self, name: str, plain: Any) -> NDArray[np.float32]:
+        array = finite_array(name, plain, self.plain_shape(name))
+        if max(array.max(), -array.min()) > LARGEST_WEIGHT:
+            raise ValueError(f"{name} must be smaller than {LARGEST_WEIGHT:g}")
+        return self.pack(name, array)
+
+
+class Parameters:
+    """Once a model holds these they never change, so anything may be cached here."""
+
+    NAMES = ("weights", "visible_bias", "hidden_bias")
+
+    def __init__(self, shape: Shape, layer: Layer, *arrays: NDArray[np.float32]) -> None:
+        self.shape, self.visible, self.hidden = shape, shape.visible, shape.hidden
+        self.machine = Machine(layer, shape.hidden.layer(), *arrays)
+        self.dtype: type[np.floating[Any]] = (
+            np.float64 if len(self.visible.gaussian_columns) else np.float32
+        )
+        """Of visible values: a Gaussian column's mean may dwarf its spread."""
+
+    @classmethod
+    def from_reported(
+        cls, shape: Shape, weights: Any, visible_bias: Any, hidden_bias: Any, sigma: NDArray[Any]
+    ) -> Self:
+        """`sigma` has one entry for each Gaussian column."""
+        w, a, b = (
+            finite_array(name, value, shape.plain_shape(name))
+            for name, value in zip(cls.NAMES, (weights, visible_bias, hidden_bias), strict=True)
+        )
+        gaussian = shape.visible.first_units[shape.visible.gaussian_columns]
+        layer = shape.visible.layer(a[gaussian], sigma)
+        x_shift, x_scale = _coordinates(shape.visible, layer)
+        y_shift, y_scale = _coordinates(shape.hidden, shape.hidden.layer())
+        w[gaussian] /= sigma[:, None] ** 2
+        a[gaussian] = 0
+        a = (a + np.einsum("ij,j", w, y_shift)) / x_scale
+        b = (b + np.einsum("i,ij", x_shift, w)) / y_scale
+        w /= x_scale[:, None]
+        w /= y_scale
+        return cls(shape, layer, *map(shape.pack_checked, cls.NAMES, (w, a, b)))
+
+    @cached_property
+    def reported(self) -> Reported:
+        w, a, b = self._plain_arrays()
+        sigma = None
+        if not (self.visible.is_plain and self.hidden.is_plain):
+            x_shift, x_scale = _coordinates(self.visible, self.machine.visible)
+            y_shift, y_scale = _coordinates(self.hidden, self.machine.hidden)
+            gaussian = self.visible.first_units[self.visible.gaussian_columns]
+            variance = np.ones(len(a))
+            variance[gaussian] = x_scale[gaussian] ** -2
+            w = (w * (x_scale * variance)[:, None] * y_scale).astype(np.float32)
+            couplings = w / variance[:, None]  # as rounded, for a large shift magnifies the error
+            a = (a * x_scale - np.einsum("ij,j", couplings, y_shift)) * variance
+            a[gaussian] += x_shift[gaussian]
+            b = b * y_scale - np.einsum("i,ij", x_shift, couplings)
+            if len(gaussian):
+                sigma = np.full(self.visible.n_columns, np.nan)
+                sigma[self.visible.gaussian_columns] = 1 / x_scale[gaussian]
+                sigma.flags.writeable = False
+        w.flags.writeable = a.flags.writeable = b.flags.writeable = False
+        return Reported(w, a, b, sigma)
+
+    @cached_property
+    def energy_offset(self) -> float:
+        """The reported energy where the engine's is zero, which is where all its states are."""
+        if self.visible.is_plain and self.hidden.is_plain:
+            return 0.0
+        w, a, b, _ = self.reported
+        x, scale = _coordinates(self.visible, self.machine.visible)
+        y, _ = _coordinates(self.hidden, self.machine.hidden)
+        gaussian = self.visible.first_units[self.visible.gaussian_columns]
+        own, drive = -a * x, x.copy()
+        own[gaussian] = ((x - a) * scale)[gaussian] ** 2 / 2
+        drive[gaussian] *= scale[gaussian] ** 2
+        return float(own.sum() - ((b + np.einsum("i,ij", drive, w)) * y).sum())
+
+    def _plain_arrays(self) -> list[NDArray[np.float32]]:
+        return [self.shape.unpack(name, getattr(self.machine, name)) for name in self.NAMES]
+
+    def copy(self) -> Self:
+        old = self.machine.visible
+        layer = Layer(old.segments, old.sizes, old.shift, old.scale.copy())
+        arrays = (aligned_copy(getattr(self.machine, name)) for name in self.NAMES)
+        return type(self)(self.shape, layer, *arrays)
+
+    def to_tree(self) -> Tree:
+        layer, gaussian = self.machine.visible, self.visible.gaussian_slots
+        return {
+            "visible": self.visible.types,
+            "hidden": self.hidden.types[0],
+            "sizes": self.visible.sizes,
+            "shift": layer.shift[gaussian],
+            "scale": layer.scale[gaussian],
+            **dict(zip(self.NAMES, self._plain_arrays(), strict=True)),
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        types = column_types("visible", tree["visible"], len(tree["sizes"]), VISIBLE_TYPES)
+        for name, size in zip(types, tree["sizes"].tolist(), strict=True):
+            integer("a column's size", size, 1, MOST_CATEGORIES if name == "categorical" else 1)
+        finite_array("visible_bias", tree["visible_bias"], (int(tree["sizes"].sum()),))
+        hidden = column_types("hidden", str(tree["hidden"]), len(tree["hidden_bias"]), HIDDEN_TYPES)
+        shape = Shape(Coding(types, tree["sizes"]), Coding(hidden))
+        gaussian = shape.visible.gaussian_slots
+        layer = shape.visible.layer(finite_array("shift", tree["shift"], gaussian.shape))
+        layer.scale[gaussian] = finite_array("scale", tree["scale"], gaussian.shape)
+        if layer.scale.min() <= 0:
+            raise ValueError("a scale is not positive")
+        return cls(shape, layer, *(shape.pack_checked(name, tree[name]) for name in cls.NAMES))
+
+
+def _coordinates(coding: Coding, layer: Layer) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    return layer.shift[coding.slots], layer.scale[coding.slots]

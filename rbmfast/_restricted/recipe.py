@@ -1,0 +1,127 @@
+"""An RBM's training settings, checked, with every "auto" decided."""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Self
+
+from .._checks import choice, flag, integer, is_auto, number, per_epoch
+
+CLASSIC_MOMENTUM: tuple[float, ...] = (0.5,) * 5 + (0.9,)
+MOST_BATCH_VALUES = 1 << 32
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the automatic settings depend on."""
+
+    n_rows: int
+    """In this call."""
+    n_rows_known: int
+    """In the whole data set, as far as the model can tell."""
+    n_visible: int
+    n_hidden: int
+    n_chains: int | None
+    """That the model already has."""
+    has_real_units: bool
+    learns_sigma: bool
+    has_missing: bool
+
+
+@dataclass(frozen=True)
+class Recipe:
+    algorithm: str
+    k: int
+    n_chains: int
+    optimizer: str
+    centered: bool
+    learning_rates: tuple[float, ...]
+    """By epoch; the last stays."""
+    rate_falls: bool
+    momenta: tuple[float, ...]
+    weight_decay: float
+    l1_decay: float
+    sparsity_target: float
+    sparsity_cost: float
+    batch_size: int
+    n_epochs: int
+    shuffle: bool
+    target_error: float | None
+    learns_sigma: bool
+    n_fill_steps: int
+
+    @classmethod
+    def decide(cls, settings: Any, job: Job) -> Self:
+        def count(name: str, automatic: int, least: int = 1) -> int:
+            value = getattr(settings, name)
+            return automatic if is_auto(value) else integer(name, value, least)
+
+        algorithm = choice("algorithm", settings.algorithm, ("cd", "pcd"))
+        optimizer = choice("optimizer", settings.optimizer, ("sgd", "adam"))
+        asked_batch = count("batch_size", 100)
+        batch_size = min(asked_batch, job.n_rows)
+        n_chains = count("n_chains", job.n_chains or min(asked_batch, max(job.n_rows, 100)))
+        if algorithm == "cd":
+            n_chains = batch_size
+        if (batch_size + n_chains) * (job.n_visible + job.n_hidden) > MOST_BATCH_VALUES:
+            raise ValueError(
+                f"(batch_size + n_chains) times the number of units is past the limit of"
+                f" {MOST_BATCH_VALUES:.2g}"
+            )
+
+        rate_falls = is_auto(settings.learning_rate)
+        if rate_falls:
+            learning_rates: tuple[float, ...] = (_initial_rate(optimizer, job),)
+        else:
+            learning_rates = per_epoch("learning_rate", settings.learning_rate)
+        if is_auto(settings.momentum):
+            momenta = CLASSIC_MOMENTUM if optimizer == "sgd" else (0.9,)
+        else:
+            momenta = per_epoch("momentum", settings.momentum, below=1)
+        n_epochs = len(learning_rates)
+        if n_epochs == 1:
+            n_epochs = _n_epochs(math.ceil(job.n_rows / batch_size), job)
+        error = settings.target_error
+        return cls(
+            algorithm=algorithm,
+            k=count("k", 1 if algorithm == "cd" else 5),
+            n_chains=n_chains,
+            optimizer=optimizer,
+            centered=flag("centered", settings.centered),
+            learning_rates=learning_rates,
+            rate_falls=rate_falls,
+            momenta=momenta,
+            weight_decay=2 / max(job.n_rows_known, 100)
+            if is_auto(settings.weight_decay)
+            else number("weight_decay", settings.weight_decay),
+            l1_decay=0,
+            sparsity_target=0,
+            sparsity_cost=0,
+            batch_size=batch_size,
+            n_epochs=count("n_epochs", n_epochs, least=0),
+            shuffle=flag("shuffle", settings.shuffle),
+            target_error=None if error is None else number("target_error", error),
+            learns_sigma=job.learns_sigma,
+            n_fill_steps=10 if job.has_missing else 0,
+        )
+
+    def momentum(self, epoch: int) -> float:
+        return self.momenta[min(epoch, len(self.momenta) - 1)]
+
+    def rate(self, epoch: int, n_planned: int, n_updates: int) -> tuple[float, float]:
+        """The learning rate at an epoch's start, and its change over the epoch."""
+        rate = self.learning_rates[min(epoch, len(self.learning_rates) - 1)]
+        if not self.rate_falls:
+            return rate, 0
+        if epoch < n_planned:
+            return rate * (1 - epoch / n_planned), -rate / n_planned
+        return rate / math.sqrt(1 + n_updates / 100), 0  # no end is in sight
+
+
+def _initial_rate(optimizer: str, job: Job) -> float:
+    if optimizer == "sgd":
+        return 0.001 if job.has_real_units else 0.01
+    return 0.003 if job.has_real_units else 0.01
+
+
+def _n_epochs(n_batches: int, job: Job) -> int:
+    return math.ceil(6000 / n_batches)

@@ -1,0 +1,92 @@
+"""Builds the kernels once per instruction set, then the Cython modules, and vendors OpenBLAS."""
+
+import os
+import shutil
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import files
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+# best_isa() in csrc/isa.h must check for everything named here.
+AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
+INSTRUCTION_SETS: dict[str, list[str]] = {"portable": []}
+if sysconfig.get_platform().endswith("x86_64"):
+    INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
+
+C_FLAGS = ["-O3", "-g0", "-Wall", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"]
+
+
+def paths(folder: str, pattern: str) -> list[str]:
+    return sorted(str(path) for path in Path(folder).rglob(pattern))
+
+
+class BuildNative(build_ext):
+    def build_extensions(self) -> None:
+        library = self.build_c_library()
+        for extension in self.extensions:
+            extension.extra_objects = [library]
+        self.parallel = os.cpu_count()
+        super().build_extensions()
+
+    def build_c_library(self) -> str:
+        """One archive, from which each module takes the objects that it uses."""
+
+        def compile_for(isa: str) -> list[str]:
+            return self.compiler.compile(
+                paths("csrc/kernels", "*.c") + (["csrc/team.c"] if isa == "portable" else []),
+                output_dir=f"{self.build_temp}/{isa}",
+                macros=[("ISA", isa)],
+                extra_postargs=[*C_FLAGS, "-Wextra", *INSTRUCTION_SETS[isa]],
+            )
+
+        library = Path(self.compiler.library_filename("kernels", output_dir=self.build_temp))
+        built = library.stat().st_mtime if library.exists() else 0
+        if self.force or built < max(map(os.path.getmtime, paths("csrc", "*.[ch]"))):
+            with ThreadPoolExecutor() as pool:
+                objects = [
+                    path for some in pool.map(compile_for, INSTRUCTION_SETS) for path in some
+                ]
+            library.unlink(missing_ok=True)
+            self.compiler.create_static_lib(objects, "kernels", self.build_temp)
+        return str(library)
+
+    def run(self) -> None:
+        super().run()
+        # Under its own name, tools that tune the host's BLAS would tune this copy too.
+        folder = Path(self.get_ext_fullpath("rbmfast._core.runtime")).parent / "blas"
+        folder.mkdir(exist_ok=True)
+        for file in files("scipy-openblas32") or []:
+            if file.name.startswith("libscipy_openblas"):
+                shutil.copyfile(file.locate(), folder / "librbmfast_blas.so")
+            elif file.name == "LICENSE.txt":
+                shutil.copyfile(file.locate(), folder / file.name)
+
+
+setup(
+    ext_modules=cythonize(
+        Extension(
+            "*",
+            ["rbmfast/_core/*.pyx"],
+            include_dirs=["csrc"],
+            depends=paths("csrc", "*.[ch]"),
+            define_macros=[("Py_LIMITED_API", "0x030B0000")],
+            extra_compile_args=C_FLAGS,
+            py_limited_api=True,
+        ),
+        build_dir="build/cython",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+            "auto_pickle": False,
+        },
+    ),
+    cmdclass={"build_ext": BuildNative},
+    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+)

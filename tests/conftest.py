@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from rbmfast._core import runtime
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=25,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=runtime.supported_isas())
+def isa(request):
+    """Runs the test once on each instruction set that this CPU has."""
+    before = runtime.current_isa()
+    runtime.use_isa(request.param)
+    yield request.param
+    runtime.use_isa(before)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def many_cpus(monkeypatch):
+    """Lets n_threads exceed the machine's CPUs."""
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: set(range(64)), raising=False)
