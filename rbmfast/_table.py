@@ -48,7 +48,7 @@ class Table:
         if self.column_names is None and self.data.dtype.kind not in "biufO":
             raise ValueError(f"{name} must hold real numbers, not {self.data.dtype}")
         if self.is_sparse:
-            self.data = self._checked_csr(self.data.tocsr())
+            self.data = self._checked_csr(X.tocsr())
         elif self.n_rows * self.n_columns <= BLOCK_VALUES:
             self.data, self.in_place = self.dense(slice(None)), True
 
