@@ -1,7 +1,6 @@
 """Builds the kernels once per instruction set, then the Cython modules, and vendors OpenBLAS."""
 
 import os
-import shutil
 import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import files
@@ -62,9 +61,9 @@ class BuildNative(build_ext):
         folder.mkdir(exist_ok=True)
         for file in files("scipy-openblas32") or []:
             if file.name.startswith("libscipy_openblas"):
-                shutil.copyfile(file.locate(), folder / "librbmfast_blas.so")
+                self.copy_file(str(file.locate()), str(folder / "librbmfast_blas.so"))
             elif file.name == "LICENSE.txt":
-                shutil.copyfile(file.locate(), folder / file.name)
+                self.copy_file(str(file.locate()), str(folder / file.name))
 
 
 setup(

@@ -1,7 +1,17 @@
 """Fast Boltzmann machines on the CPU."""
 
 from ._config import show_config
+from ._estimate import LogPartition
 from ._model import NotFittedError, load
 from ._restricted.model import RBM
+from ._restricted.sampling import Mixing, MixingWarning
 
-__all__ = ["RBM", "NotFittedError", "load", "show_config"]
+__all__ = [
+    "RBM",
+    "LogPartition",
+    "Mixing",
+    "MixingWarning",
+    "NotFittedError",
+    "load",
+    "show_config",
+]

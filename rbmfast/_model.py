@@ -40,6 +40,7 @@ class RandomStream:
     INITIAL: ClassVar[int] = 1 << 61
     EPOCHS: ClassVar[int] = 2 << 61
     UPDATES: ClassVar[int] = 3 << 61
+    SCORING: ClassVar[int] = 4 << 61
 
     @classmethod
     def seeded(cls, random_state: Any) -> Self:

@@ -32,8 +32,8 @@ static void log_normaliser(const Units *shared, const float *offsets, const floa
             vfloat linear = {0}, product = splat(1);
             for (isize unit = first; unit < imin(first + 64 * LANES, u.n_units); unit += LANES) {
                 vfloat x = scaled_field(&u, offsets, scales[r], r, unit);
-                if (unit + LANES > u.n_units)
-                    x = blend_bits(low_bits(u.n_units - unit), x, splat(-100));
+                if (u.free || unit + LANES > u.n_units)
+                    x = blend_bits(summed_bits(&u, r, unit), x, splat(-100));
                 linear += vmax(x, splat(0));
                 product += product * vexp(-vabs(x));
             }

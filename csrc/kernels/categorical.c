@@ -89,12 +89,15 @@ static void log_normaliser(const Units *u, const float *offsets, const float *sc
 {
     for (isize row = 0; row < u->n_rows; row += LANES) {
         gather(u, row, offsets, scales);
+        isize n = imin(LANES, u->n_rows - row);
         vfloat sum = {0}, top;
         for (isize g = 0, first = 0; g < u->n_groups; first += u->sizes[g++]) {
-            sum += vlog(exponentiate(u->scratch + first * LANES, u->sizes[g], &top));
-            sum += top;
+            vfloat log_total = vlog(exponentiate(u->scratch + first * LANES, u->sizes[g], &top));
+            uint64_t rows = u->free ? 0 : ~0ull;
+            for (isize i = 0; u->free && i < n; i++) rows |= (summed_bits(u, row + i, first) & 1) << i;
+            sum += keep_bits(rows, log_total + top);
         }
-        for (isize i = 0; i < imin(LANES, u->n_rows - row); i++) out[row + i] += sum[i];
+        for (isize i = 0; i < n; i++) out[row + i] += sum[i];
     }
 }
 

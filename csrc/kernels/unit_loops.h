@@ -78,6 +78,13 @@ INLINE vfloat scaled_field(const Units *units, const float *offsets, float scale
            scale * load(units->fields + (panel * units->capacity + row) * PANEL + column);
 }
 
+/* The bits of the units to sum over, for one row from one unit on. */
+INLINE uint64_t summed_bits(const Units *units, isize row, isize unit)
+{
+    if (!units->free) return low_bits(units->n_units - unit);
+    return units->free[(size_t)unit / PANEL * units->capacity + row] >> (size_t)unit % PANEL;
+}
+
 INLINE void sum_over_units(const Units *units, const float *offsets, const float *scales,
                            double *out, FieldFunction function)
 {
@@ -85,7 +92,7 @@ INLINE void sum_over_units(const Units *units, const float *offsets, const float
         for (isize first = 0; first < units->n_units; first += PANEL) {
             vfloat sum = {0};
             for (isize unit = first; unit < imin(first + PANEL, units->n_units); unit += LANES)
-                sum += keep_bits(low_bits(units->n_units - unit),
+                sum += keep_bits(summed_bits(units, r, unit),
                                  function(scaled_field(units, offsets, scales[r], r, unit)));
             out[r] += lane_sum(sum);
         }

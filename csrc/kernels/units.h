@@ -10,7 +10,7 @@ enum { BERNOULLI, GAUSSIAN, RELU, CATEGORICAL };
 typedef struct {
     float *fields, *values;
     uint64_t *bits;
-    const uint64_t *free; /* the units that sampling may change; NULL for all */
+    const uint64_t *free; /* the units to sample or sum over; NULL for all */
     isize capacity;       /* rows from one panel to the next */
     isize n_rows, n_units;
     isize panel;          /* the first panel's place in its layer */

@@ -16,13 +16,17 @@ cdef struct Couplings:
 
 
 cdef const float* zeros() noexcept nogil
+cdef const float* ones() noexcept nogil
 cdef void multiply(const Block* left, Strip right, const float* start, Strip out,
                    isize width) noexcept nogil
 cdef void field(const States* out, const States* source, const Couplings* into) noexcept nogil
 cdef void mean(const States* states) noexcept nogil
 cdef void sample(const States* states, Stream* stream, bint only_missing=*) noexcept nogil
+cdef void draw_missing_from(const States* states, const float* bias, Stream* stream) noexcept nogil
 cdef void add_log_normaliser(const States* states, const float* offsets, const float* scales,
-                             double* out) noexcept nogil
+                             double* out, bint only_missing=*,
+                             const float* real_scales=*) noexcept nogil
+cdef void add_field_dot(const States* states, double* out) noexcept nogil
 cdef void add_log_weight(const States* states, const float* bias, double* out) noexcept nogil
 cdef void add_dot(const States* states, const float* vector, double* out) noexcept nogil
 

@@ -2,10 +2,13 @@
 
 Every function acts on the panels that its States own.
 """
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
-from .layer cimport Segment, block_at, fields_at, own_part, panels_in, some_rows, values_at
-from .native cimport GAUSSIAN, RELU, Units, ceil_div, unit_kernels
+from .layer cimport (
+    Segment, block_at, fields_at, is_real, own_part, panels_in, some_rows, values_at,
+)
+from .native cimport Units, ceil_div, unit_kernels
 from . cimport runtime
 from .runtime cimport linear, sgemm
 
@@ -13,11 +16,19 @@ cdef enum:
     TILE_ROWS = 256  # so that a strip of fields stays in the second-level cache
 
 cdef float zero_strip[2 * PANEL]
+cdef float one_strip[2 * PANEL]
+for _entry in range(2 * PANEL):
+    one_strip[_entry] = 1
 
 
 cdef const float* zeros() noexcept nogil:
     """Two panels' width of zeros."""
     return zero_strip
+
+
+cdef const float* ones() noexcept nogil:
+    """Two panels' width of ones, which is also a scale for each row of a tile."""
+    return one_strip
 
 
 cdef void multiply(const Block* left, Strip right, const float* start, Strip out,
@@ -77,10 +88,13 @@ cdef void field(const States* out, const States* source, const Couplings* into) 
                          into.bias + panel * PANEL if other_panel == 0 else NULL, fields, width)
 
 
-cdef inline Units units_of(const States* states, const Segment* part) noexcept nogil:
-    return Units(fields_at(states, part.panel), values_at(states, part.panel),
-                 states.bits + part.panel * states.capacity, NULL, states.capacity, states.n_rows,
-                 part.n_units, part.panel, part.sizes, part.n_columns, states.scratch)
+cdef inline Units units_of(const States* states, const Segment* part,
+                           bint only_missing) noexcept nogil:
+    cdef isize word = part.panel * states.capacity
+    cdef const uint64_t* free = states.missing + word if only_missing else NULL
+    return Units(fields_at(states, part.panel), values_at(states, part.panel), states.bits + word,
+                 free, states.capacity, states.n_rows, part.n_units, part.panel, part.sizes,
+                 part.n_columns, states.scratch)
 
 
 cdef void mean(const States* states) noexcept nogil:
@@ -90,7 +104,7 @@ cdef void mean(const States* states) noexcept nogil:
     cdef Units units
     for index in range(states.layout.n_segments):
         if own_part(states, index, &part):
-            units = units_of(states, &part)
+            units = units_of(states, &part, False)
             unit_kernels(part.kind, runtime.isa).mean(&units)
 
 
@@ -102,11 +116,9 @@ cdef void sample(const States* states, Stream* stream, bint only_missing=False) 
     for index in range(states.layout.n_segments):
         if not own_part(states, index, &part):
             continue
-        units = units_of(states, &part)
-        if only_missing:
-            units.free = states.missing + part.panel * states.capacity
+        units = units_of(states, &part, only_missing)
         unit_kernels(part.kind, runtime.isa).sample(&units, stream)
-        if part.kind == GAUSSIAN or part.kind == RELU:
+        if is_real(part.kind):
             continue
         for panel in range(part.panel, part.panel + panels_in(&part)):
             if states.real[panel]:  # binary units that share a panel with grey data
@@ -117,17 +129,41 @@ cdef void sample(const States* states, Stream* stream, bint only_missing=False) 
     stream.step += 1
 
 
+cdef void draw_missing_from(const States* states, const float* bias, Stream* stream) noexcept nogil:
+    """Draws the missing units as if `bias` were their whole field."""
+    cdef isize panel, row
+    for panel in range(states.own.start, states.own.stop):
+        for row in range(states.n_rows):
+            memcpy(fields_at(states, panel) + row * PANEL, bias + panel * PANEL,
+                   PANEL * sizeof(float))
+    sample(states, stream, True)
+
+
 cdef void add_log_normaliser(const States* states, const float* offsets, const float* scales,
-                             double* out) noexcept nogil:
-    """out[r] += log of the sum over the layer's states, at offsets + scales[r] * fields[r]."""
+                             double* out, bint only_missing=False,
+                             const float* real_scales=NULL) noexcept nogil:
+    """out[r] += log of the sum over the layer's states, at offsets + scales[r] * fields[r].
+
+    Real-valued units take `real_scales` instead, if given.
+    """
     cdef isize index
     cdef Segment part
     cdef Units units
     for index in range(states.layout.n_segments):
         if own_part(states, index, &part):
-            units = units_of(states, &part)
+            units = units_of(states, &part, only_missing)
             unit_kernels(part.kind, runtime.isa).log_normaliser(
-                &units, offsets + part.panel * PANEL, scales, out)
+                &units, offsets + part.panel * PANEL,
+                real_scales if real_scales and is_real(part.kind) else scales, out)
+
+
+cdef void add_field_dot(const States* states, double* out) noexcept nogil:
+    """out[r] += states[r] . fields[r]"""
+    cdef isize panel
+    cdef Block block
+    for panel in range(states.own.start, states.own.stop):
+        block = block_at(states, panel)
+        linear().row_dots(&block, fields_at(states, panel), PANEL, out)
 
 
 cdef void add_dot(const States* states, const float* vector, double* out) noexcept nogil:
@@ -146,7 +182,7 @@ cdef void add_log_weight(const States* states, const float* bias, double* out) n
     for row in range(states.n_rows):
         out[row] *= -2
     for panel in range(states.own.start, states.own.stop):
-        if states.layout.kinds[panel] == GAUSSIAN or states.layout.kinds[panel] == RELU:
+        if is_real(states.layout.kinds[panel]):
             block = block_at(states, panel)
             linear().row_dots(&block, block.values, PANEL, out)
     for row in range(states.n_rows):

@@ -12,5 +12,9 @@ def log_weights(
     machine: Machine, visible: Rows, hidden: Rows | None, out: NDArray[np.float64], n_threads: int
 ) -> int: ...
 def squared_errors(
-    machine: Machine, rows: Rows, out: NDArray[np.float64], n_threads: int
+    machine: Machine,
+    rows: Rows,
+    fill_bias: NDArray[np.float32],
+    out: NDArray[np.float64],
+    n_threads: int,
 ) -> int: ...

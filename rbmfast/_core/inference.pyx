@@ -1,10 +1,12 @@
 """Jobs on a fixed RBM, row by row. Each returns the FOUND_* flags of the rows that it read."""
 from libc.string cimport memset
 
-from .halfstep cimport add_log_normaliser, add_log_weight, field, mean, sample
+from .halfstep cimport (
+    add_field_dot, add_log_normaliser, add_log_weight, draw_missing_from, field, mean, ones, sample,
+)
 from .layer cimport States, block_at, fields_at, means_of
 from .machine cimport Chains, Machine, TileTask
-from .native cimport PANEL, Block, isize, team_poll
+from .native cimport FOUND_MISSING, PANEL, Block, isize, team_poll
 from .rows cimport Matrix, Rows, load, store
 from .runtime cimport linear
 from .streams cimport open_stream
@@ -74,46 +76,36 @@ def gibbs(Machine machine not None, Rows rows not None, Rows out not None, isize
 cdef class LogWeights(TileTask):
     cdef const Matrix* hidden
     cdef double* out
-    cdef float* ones
-    cdef const float* no_offsets
 
     cdef void run_tile(self, Chains* c) noexcept nogil:
         cdef double* out = self.out + c.first
-        cdef isize panel
-        cdef Block block
         memset(out, 0, c.v.n_rows * sizeof(double))
         c.found |= load(&c.v, self.source, c.first)
         add_log_weight(&c.v, c.down.bias, out)
         field(&c.h, &c.v, &c.up)
         if not self.hidden:
-            add_log_normaliser(&c.h, self.no_offsets, self.ones, out)
+            add_log_normaliser(&c.h, self.machine.zeros, ones(), out)
             return
         c.found |= load(&c.h, self.hidden, c.first)
-        add_log_weight(&c.h, self.no_offsets, out)
-        for panel in range(c.h.layout.n_panels):
-            block = block_at(&c.h, panel)
-            linear().row_dots(&block, fields_at(&c.h, panel), PANEL, out)
+        add_log_weight(&c.h, self.machine.zeros, out)
+        add_field_dot(&c.h, out)
 
 
 def log_weights(Machine machine not None, Rows visible not None, Rows hidden, out, int n_threads):
     """Minus the energy of each row, or minus its free energy if `hidden` is None."""
     cdef LogWeights task = LogWeights()
-    cdef isize row
     task.read(visible, machine.visible)
     if hidden is not None:
         task.hidden = hidden.checked(&machine.hidden.layout)
     task.out = <double*>task.borrow(out, task.source.n_rows, sizeof(double))
     task.plan(machine, task.source.n_rows, 1, n_threads)
-    task.no_offsets = <float*>task.take(machine.hidden.layout.n_panels, PANEL * sizeof(float))
-    task.ones = <float*>task.take(task.tile_rows, sizeof(float))
-    for row in range(task.tile_rows):
-        task.ones[row] = 1
     return task.run()
 
 
 cdef class SquaredErrors(TileTask):
     cdef double* out
     cdef float* squared_scales
+    cdef const float* fill_bias
 
     cdef void run_tile(self, Chains* c) noexcept nogil:
         cdef isize panel, i
@@ -122,6 +114,8 @@ cdef class SquaredErrors(TileTask):
         cdef Block block
         cdef States hidden
         c.found |= load(&c.v, self.source, c.first)
+        if c.found & FOUND_MISSING:
+            draw_missing_from(&c.v, self.fill_bias, &c.stream)
         hidden = activate(&c.h, &c.v, c)
         field(&c.v, &hidden, &c.down)
         mean(&c.v)
@@ -132,16 +126,25 @@ cdef class SquaredErrors(TileTask):
                 linear().expand_bits(block.bits, NULL, block.n_rows, <float*>data)
             for i in range(block.n_rows * PANEL):
                 errors[i] = (errors[i] - data[i]) * (errors[i] - data[i])
+            if c.found & FOUND_MISSING:
+                block.bits = c.v.missing + panel * c.v.capacity
+                for i in range(block.n_rows * PANEL):
+                    if block.bits[i // PANEL] >> i % PANEL & 1:
+                        errors[i] = 0
             block.values = errors
             linear().row_dots(&block, self.squared_scales + panel * PANEL, 0, self.out + c.first)
 
 
-def squared_errors(Machine machine not None, Rows rows not None, out, int n_threads):
-    """Adds to `out` each row's squared reconstruction error, in the data's units."""
+def squared_errors(Machine machine not None, Rows rows not None, fill_bias, out, int n_threads):
+    """Adds to `out` each row's squared reconstruction error, in the data's units.
+
+    Missing units are drawn with `fill_bias` as their field, and add no error.
+    """
     cdef SquaredErrors task = SquaredErrors()
     cdef isize panel, unit
     task.read(rows, machine.visible)
     task.out = <double*>task.borrow(out, task.source.n_rows, sizeof(double))
+    task.fill_bias = <float*>task.borrow(fill_bias, len(machine.visible_bias), sizeof(float))
     task.squared_scales = <float*>task.take(machine.visible.layout.n_panels, PANEL * sizeof(float))
     for panel in range(machine.visible.layout.n_panels):
         for unit in range(panel * PANEL, panel * PANEL + machine.visible.layout.widths[panel]):

@@ -1,6 +1,6 @@
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 
-from .native cimport CATEGORICAL, PANEL, Block, Member, ceil_div, isize
+from .native cimport CATEGORICAL, GAUSSIAN, PANEL, RELU, Block, Member, ceil_div, isize
 from .runtime cimport Arena
 
 
@@ -50,8 +50,13 @@ cdef States new_states(Arena arena, const Layout* layout, isize capacity) except
 cdef float* new_scratch(Arena arena, const Layout* layout) except NULL
 cdef Range share_of(const Layout* layout, const Member* member) noexcept nogil
 cdef States means_of(const States* states) noexcept nogil
+cdef void gather_fields(const States* states, isize row, float* out) noexcept nogil
 cdef void copy_row(const States* target, isize target_row, const States* source,
                    isize source_row) noexcept nogil
+
+
+cdef inline bint is_real(int kind) noexcept nogil:
+    return kind == GAUSSIAN or kind == RELU
 
 
 cdef inline States some_rows(const States* states, isize first, isize n_rows) noexcept nogil:

@@ -1,7 +1,7 @@
 """A layer of units, arranged in panels of 64, and the storage of its states."""
 from libc.string cimport memcpy
 
-from .native cimport BERNOULLI, GAUSSIAN, RELU, low_bits
+from .native cimport BERNOULLI, low_bits
 
 PANEL_WIDTH = PANEL
 KINDS = {"bernoulli": BERNOULLI, "gaussian": GAUSSIAN, "relu": RELU, "categorical": CATEGORICAL}
@@ -53,7 +53,7 @@ cdef States new_states(Arena arena, const Layout* layout, isize capacity) except
     states.missing = <uint64_t*>arena.take(n_words, sizeof(uint64_t))
     states.real = <uint8_t*>arena.take(layout.n_panels, 1)
     for panel in range(layout.n_panels):
-        states.real[panel] = layout.kinds[panel] == GAUSSIAN or layout.kinds[panel] == RELU
+        states.real[panel] = is_real(layout.kinds[panel])
     states.own = Range(0, layout.n_panels)
     states.scratch = new_scratch(arena, layout)
     return states
@@ -93,6 +93,13 @@ cdef States means_of(const States* states) noexcept nogil:
         for row in range(states.n_rows):
             view.bits[panel * states.capacity + row] = low_bits(states.layout.widths[panel])
     return view
+
+
+cdef void gather_fields(const States* states, isize row, float* out) noexcept nogil:
+    """Copies one row's fields to a vector with an entry for each slot."""
+    cdef isize panel
+    for panel in range(states.layout.n_panels):
+        memcpy(out + panel * PANEL, fields_at(states, panel) + row * PANEL, PANEL * sizeof(float))
 
 
 cdef void copy_row(const States* target, isize target_row, const States* source,

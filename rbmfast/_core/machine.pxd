@@ -1,14 +1,19 @@
 from .halfstep cimport Couplings
-from .layer cimport Layer, States
+from .layer cimport Layer, Layout, Range, States
 from .native cimport Member, Stream, isize
 from .rows cimport Matrix, Rows
 from .runtime cimport Arena, Task
+
+
+cdef void transpose_weights(const float* weights, float* out, const Layout* rows,
+                            const Layout* columns, Range row_panels) noexcept nogil
 
 
 cdef class Machine(Arena):
     cdef readonly Layer visible, hidden
     cdef readonly object weights, visible_bias, hidden_bias
     cdef Couplings up, down
+    cdef const float* zeros  # as many as the larger layer has slots
     cdef bint down_is_current
     cdef int allocate_down(self) except -1
     cdef int refresh_down(self) except -1

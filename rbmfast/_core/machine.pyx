@@ -10,6 +10,15 @@ cdef enum:
     WORK_PER_THREAD = 8_000_000
 
 
+cdef void transpose_weights(const float* weights, float* out, const Layout* rows,
+                            const Layout* columns, Range row_panels) noexcept nogil:
+    cdef isize i, j
+    for i in range(row_panels.start, row_panels.stop):
+        for j in range(columns.n_panels):
+            linear().transpose(weights + (j * rows.n_panels + i) * SQUARE, rows.widths[i],
+                               columns.widths[j], out + (i * columns.n_panels + j) * SQUARE)
+
+
 cdef class Machine(Arena):
     """weights is float32, [hidden panel][visible unit][hidden unit], zero where unused."""
 
@@ -22,6 +31,7 @@ cdef class Machine(Arena):
         self.up.weights = <float*>self.borrow(weights, n_visible * n_hidden, sizeof(float))
         self.up.bias = <float*>self.borrow(hidden_bias, n_hidden, sizeof(float))
         self.down.bias = <float*>self.borrow(visible_bias, n_visible, sizeof(float))
+        self.zeros = <float*>self.take(max(n_visible, n_hidden), sizeof(float))
 
     cdef int allocate_down(self) except -1:
         if not self.down.weights:
@@ -31,15 +41,10 @@ cdef class Machine(Arena):
 
     cdef int refresh_down(self) except -1:
         """Makes the transposed weights current. Holding the GIL lets readers share a machine."""
-        cdef isize i, j, n_visible = self.visible.layout.n_panels
-        cdef isize n_hidden = self.hidden.layout.n_panels
         if not self.down_is_current:
             self.allocate_down()
-            for i in range(n_visible):
-                for j in range(n_hidden):
-                    linear().transpose(self.up.weights + (j * n_visible + i) * SQUARE,
-                                       self.visible.layout.widths[i], self.hidden.layout.widths[j],
-                                       self.down.weights + (i * n_hidden + j) * SQUARE)
+            transpose_weights(self.up.weights, self.down.weights, &self.visible.layout,
+                              &self.hidden.layout, Range(0, self.visible.layout.n_panels))
             self.down_is_current = True
         return 0
 

@@ -149,7 +149,7 @@ cdef int load_values(const States* states, const Segment* part, const Matrix* so
         states.real[panel] = part.kind != BERNOULLI or in_panel & FOUND_REAL
         found |= in_panel
     if part.kind != BERNOULLI:
-        return found & ~FOUND_OUTSIDE | FOUND_REAL
+        return found & ~(FOUND_OUTSIDE | FOUND_REAL)
     # A spin of 0 is far more likely a column of 0 and 1 than a mean.
     return found | FOUND_OUTSIDE if part.coded and found & FOUND_REAL else found
 

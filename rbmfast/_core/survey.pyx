@@ -1,6 +1,7 @@
 """One pass over training rows: what they hold, each unit's mean, and their bits."""
 from libc.stdint cimport uint64_t
 
+from .halfstep cimport ones
 from .layer cimport Layer, States, block_at, new_states, some_rows
 from .native cimport (
     FOUND_MISSING, PANEL, Block, Member, ceil_div, isize, team_claim, team_poll,
@@ -18,7 +19,6 @@ cdef enum:
 cdef class Survey(Task):
     cdef const Matrix* source
     cdef const float* weights
-    cdef float ones[TILE_ROWS]
     cdef uint64_t* packed
     cdef States* states
     cdef double* sums  # [slice][present, missing][unit]
@@ -42,7 +42,7 @@ cdef class Survey(Task):
     cdef void read(self, const States* tile, isize first, isize part) noexcept nogil:
         cdef isize row, panel, n_panels = tile.layout.n_panels
         cdef double* sums = self.sums + part * 2 * n_panels * PANEL
-        cdef const float* weights = self.weights + first if self.weights else self.ones
+        cdef const float* weights = self.weights + first if self.weights else ones()
         cdef int found = load(tile, self.source, first)
         cdef Block block
         self.found[part] |= found
@@ -78,8 +78,6 @@ def survey(Layer layer not None, Rows rows not None, weights, packed, int n_thre
     task.weights = <float*>task.borrow(weights, n_rows, sizeof(float))
     task.packed = <uint64_t*>task.borrow(packed, n_rows * n_panels, sizeof(uint64_t))
     task.sums = <double*>task.borrow(sums, sums.size, sizeof(double))
-    for i in range(TILE_ROWS):
-        task.ones[i] = 1
     n_threads = min(n_threads, N_SLICES, 1 + n_rows * n_panels // 20_000)
     task.states = <States*>task.take(n_threads, sizeof(States))
     for i in range(n_threads):

@@ -4,11 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._restricted.recipe import Recipe
+from .ladders import Ladders
 from .machine import Machine
 from .rows import Rows
 
 class Trainer:
     n_updates: int
+    ladders: Ladders
     def __init__(
         self,
         machine: Machine,

@@ -1,18 +1,19 @@
-"""Contrastive divergence, plain and persistent.
+"""Contrastive divergence: plain, persistent, or with tempered chains.
 
 Threads divide each layer's panels between them, so each keeps its weights in its own cache.
 They wait for one another wherever a half-step reads the layer that the last one wrote.
 """
 from libc.stdint cimport uint64_t
 
-from .halfstep cimport SQUARE, Couplings, field, mean, sample
-from .layer cimport States, new_scratch, new_states, share_of, some_rows
-from .machine cimport Machine
+from .halfstep cimport SQUARE, Couplings, draw_missing_from, field, mean, sample
+from .ladders cimport Ladders
+from .layer cimport States, copy_row, new_scratch, new_states, share_of, some_rows
+from .machine cimport Chains, Machine, transpose_weights
 from .native cimport ABANDON, Member, Stream, ceil_div, isize, team_poll, team_wait
 from .rows cimport Matrix, Rows, load, store
 from .runtime cimport Task
 from .streams cimport open_stream
-from .update cimport Batch, Update
+from .update cimport Batch, Update, corrected
 
 cdef enum:
     # Weights read per half-step that repay one more thread its waits.
@@ -24,6 +25,7 @@ cdef struct Worker:
     Batch batch
     Couplings up, down
     Stream stream
+    uint64_t n_done  # updates
     float* passing
 
 
@@ -44,10 +46,13 @@ cdef class Trainer(Task):
 
     cdef Machine machine
     cdef Update update
+    cdef public Ladders ladders
+    cdef const float* fill_bias
     cdef readonly uint64_t n_updates
     cdef uint64_t seed, first_call
     cdef isize k, batch_size, n_chains, n_fill_steps
-    cdef bint persistent
+    cdef bint persistent, tempered
+    cdef isize n_sweeps
     cdef int n_threads
     cdef Worker* workers
     cdef States v, h
@@ -64,6 +69,10 @@ cdef class Trainer(Task):
         self.seed, self.first_call = key
         self.k, self.batch_size, self.n_chains = recipe.k, recipe.batch_size, recipe.n_chains
         self.persistent, self.n_fill_steps = recipe.algorithm != "cd", recipe.n_fill_steps
+        self.tempered = recipe.algorithm == "tempering"
+        if self.tempered:  # the ladders do the mixing, and one plain step follows
+            self.n_sweeps, self.k = self.k, 1
+        self.fill_bias = <float*>self.borrow(arrays["fill_bias"], len(machine.visible_bias), 4)
         cdef isize most_rows = self.batch_size + self.n_chains
         self.v = new_states(self, &machine.visible.layout, most_rows)
         self.h = new_states(self, &machine.hidden.layout, most_rows)
@@ -72,6 +81,8 @@ cdef class Trainer(Task):
         cdef double work = <double>most_rows * self.v.layout.n_panels * self.h.layout.n_panels
         self.n_threads = <int>max(1.0, min(n_threads, work * SQUARE / WORK_PER_THREAD,
                                            max(self.v.layout.n_panels, self.h.layout.n_panels)))
+        if self.tempered:
+            self.n_threads = n_threads
         self.workers = <Worker*>self.take(self.n_threads, sizeof(Worker))
         cdef Worker* w
         cdef int rank
@@ -83,7 +94,7 @@ cdef class Trainer(Task):
             w.batch.scaled_shares = <float*>self.take(most_rows, sizeof(float))
             w.batch.gradient = <float*>self.take(2 * SQUARE, sizeof(float))
             # Transposed weights are worth keeping only if a batch uses them twice.
-            if self.k + self.n_fill_steps == 1:
+            if self.k + self.n_fill_steps == 1 and not self.tempered:
                 w.passing = w.batch.gradient
         machine.allocate_down()
 
@@ -97,6 +108,8 @@ cdef class Trainer(Task):
         # The chains' hidden states outlive the batch, so they stay put whatever its size.
         h1.bits, h1.values = batch.h.bits, batch.h.values
 
+        if self.tempered and not self.temper(w, &h1):
+            return False
         load(&v0, self.source, first)
         if self.n_fill_steps and not self.fill_missing(w, &v0):
             return False
@@ -126,6 +139,7 @@ cdef class Trainer(Task):
     cdef bint fill_missing(self, Worker* w, const States* v0) noexcept nogil:
         """Draws the missing values, by Gibbs sampling with the observed ones clamped."""
         cdef States h = some_rows(&w.batch.h, self.n_chains, v0.n_rows)  # clear of the chains
+        draw_missing_from(v0, self.fill_bias, &w.stream)
         for _ in range(self.n_fill_steps):
             if wait(w) == ABANDON:
                 return False
@@ -136,7 +150,38 @@ cdef class Trainer(Task):
             sample(v0, &w.stream, True)
         return True
 
-    cdef void prepare(self, Worker* w, isize first, uint64_t n_done) noexcept nogil:
+    cdef bint temper(self, Worker* w, const States* h1) noexcept nogil:
+        """Sweeps the ladders, shared out by tile, and takes the chains from their last rungs."""
+        cdef isize tile, sweep, ladder, tile_rows = self.ladders.tile_rows
+        cdef int rank = w.member.rank, size = min(w.member.size, self.ladders.n_threads)
+        cdef States chains = h1[0]
+        cdef Chains c
+        chains.own.start, chains.own.stop = 0, h1.layout.n_panels
+        transpose_weights(w.up.weights, w.down.weights, self.v.layout, self.h.layout, w.batch.v.own)
+        w.down.stale_from = NULL
+        team_wait(w.member)
+        if rank == 0:
+            self.ladders.path.follow()
+        team_wait(w.member)
+        for tile in range(ceil_div(self.ladders.n_rows, tile_rows)):
+            if tile % size != rank:
+                continue
+            c = self.ladders.chains[rank]
+            c.first, c.stream = tile * tile_rows, w.stream
+            c.v.n_rows = c.h.n_rows = min(tile_rows, self.ladders.n_rows - c.first)
+            c.stream.key[1] = ~c.stream.key[1]  # apart from the batch's own stream
+            c.stream.row = c.first
+            self.ladders.enter(&c)
+            for sweep in range(self.n_sweeps):
+                if team_poll(w.member) == ABANDON:
+                    break
+                self.ladders.sweep(&c, (w.n_done * self.n_sweeps + sweep) % 2)
+            for ladder in range(c.h.n_rows // self.ladders.n_rungs):
+                copy_row(&chains, c.first // self.ladders.n_rungs + ladder, &c.h,
+                         self.ladders.coldest(&c, ladder))
+        return wait(w) != ABANDON
+
+    cdef void prepare(self, Worker* w, isize first) noexcept nogil:
         """Sets the batch's size, its rows' shares, its learning rate and its random stream."""
         cdef Batch* batch = &w.batch
         cdef isize row, n = min(self.batch_size, self.source.n_rows - first)
@@ -150,33 +195,33 @@ cdef class Trainer(Task):
         batch.total_share = total
         for row in range(m):
             batch.shares[n + row] = -total / m if self.persistent else -batch.shares[row]
-        batch.rule = self.update.rule_at(
+        batch.rule = corrected(
+            self.update.rule, self.update.weights.second != NULL,
             self.rate + self.rate_change * (self.first_batch + first // self.batch_size),
-            self.momentum, n_done)
-        w.stream = open_stream(self.seed, self.first_call + n_done)
+            self.momentum, w.n_done)
+        w.stream = open_stream(self.seed, self.first_call + w.n_done)
         w.down.stale_from = w.up.weights
 
     cdef void work(self, const Member* member) noexcept nogil:
         cdef Worker w = self.workers[member.rank]
-        cdef uint64_t n_done = self.first_update
         cdef isize index, first
         cdef int urgency
         w.member, w.up, w.down = member, self.machine.up, self.machine.down
-        w.down.passing = w.passing
+        w.down.passing, w.n_done = w.passing, self.first_update
         w.batch.v.own = share_of(self.v.layout, member)
         w.batch.h.own = share_of(self.h.layout, member)
         for index in range(ceil_div(self.source.n_rows, self.batch_size)):
             first = index * self.batch_size
-            self.prepare(&w, first, n_done)
+            self.prepare(&w, first)
             if not self.learn_batch(&w, first):
                 break
             urgency = wait(&w)
             self.update.step_visible(&w.batch)
-            n_done += 1
+            w.n_done += 1
             if urgency:
                 break
         if member.rank == 0:
-            self.n_updates = n_done
+            self.n_updates = w.n_done
 
     def run(self, Rows rows not None, row_weights, isize first_batch, double rate,
             double rate_change, double momentum):
@@ -185,6 +230,8 @@ cdef class Trainer(Task):
         self.row_weights = <float*>rows.borrow(row_weights, len(rows), sizeof(float))
         self.rate, self.rate_change, self.momentum = rate, rate_change, momentum
         self.first_batch, self.first_update = first_batch, self.n_updates
+        if self.tempered and self.ladders is None:
+            raise ValueError("tempering needs ladders")
         self.machine.down_is_current = False
         self.launch(self.n_threads)
 

@@ -1,3 +1,4 @@
+from libc.math cimport pow, sqrt
 from libc.stdint cimport uint64_t
 
 from .layer cimport States
@@ -38,7 +39,6 @@ cdef class Update(Arena):
     cdef double* field_dots
     cdef Parameters log_sigma
 
-    cdef Rule rule_at(self, double rate, double momentum, uint64_t n_done) noexcept nogil
     cdef void gather_visible(self, const Batch* batch) noexcept nogil
     cdef void step_weights_and_hidden(self, const Batch* batch) noexcept nogil
     cdef void step_visible(self, const Batch* batch) noexcept nogil
@@ -46,3 +46,21 @@ cdef class Update(Arena):
     cdef void add_field_dots(self, isize panel, isize visible_panel,
                              const float* gradient) noexcept nogil
     cdef void step_sigma(self, const Batch* batch, isize panel) noexcept nogil
+
+
+cdef inline Parameters offset_by(Parameters p, isize offset) noexcept nogil:
+    p.values += offset
+    if p.first:
+        p.first += offset
+    if p.second:
+        p.second += offset
+    return p
+
+
+cdef inline Rule corrected(Rule rule, bint adam, double rate, double momentum,
+                           uint64_t n_done) noexcept nogil:
+    """The rule for the next update, with Adam's corrections for starting from zero."""
+    if adam:
+        rate *= sqrt(1 - pow(rule.second_momentum, n_done + 1)) / (1 - pow(momentum, n_done + 1))
+    rule.rate, rule.momentum = rate, momentum
+    return rule

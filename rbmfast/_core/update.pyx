@@ -10,7 +10,7 @@ The centred gradient measures both layers from their running means, mu and lambd
 
 and after a step S in the weights, a moves by -S lambda and b by -S' mu besides their own steps.
 """
-from libc.math cimport exp, pow, sqrt
+from libc.math cimport exp
 from libc.string cimport memset
 
 from .halfstep cimport SQUARE, multiply, strip_width, zeros
@@ -31,15 +31,6 @@ cdef Side new_side(Arena arena, const float* bias, arrays, str name, isize count
     return Side(with_moments(arena, <float*>bias, arrays, name + "_bias", count),
                 <float*>arena.borrow(arrays[name + "_offsets"], count, sizeof(float)),
                 <float*>arena.take(count, sizeof(float)))
-
-
-cdef inline Parameters offset_by(Parameters p, isize offset) noexcept nogil:
-    p.values += offset
-    if p.first:
-        p.first += offset
-    if p.second:
-        p.second += offset
-    return p
 
 
 cdef void step_vector(const Batch* batch, Parameters p, const float* gradient,
@@ -95,14 +86,6 @@ cdef class Update(Arena):
         self.in_place = self.weights.first == NULL and not (
             recipe.centered or recipe.learns_sigma or recipe.weight_decay or recipe.l1_decay
             or recipe.sparsity_cost)
-
-    cdef Rule rule_at(self, double rate, double momentum, uint64_t n_done) noexcept nogil:
-        cdef Rule rule = self.rule
-        if self.weights.second:  # Adam's corrections for starting from zero
-            rate *= sqrt(1 - pow(rule.second_momentum, n_done + 1))
-            rate /= 1 - pow(momentum, n_done + 1)
-        rule.rate, rule.momentum = rate, momentum
-        return rule
 
     cdef void gather_visible(self, const Batch* batch) noexcept nogil:
         """Sums the visible states, and lists for each unit the rows in which it is on."""

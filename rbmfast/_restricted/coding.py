@@ -39,6 +39,7 @@ class Coding:
         present = sorted(set(types))
         names = np.array(types) if len(present) > 1 else np.full(len(types), present[0])
         self.columns_of = {name: np.flatnonzero(names == name) for name in present}
+        self.is_discrete = not {"gaussian", "relu"} & set(present)
         self.is_plain = present == ["bernoulli"]
         order = np.concatenate(list(self.columns_of.values()))
         self.order = order if (np.diff(order) < 0).any() else None
@@ -86,6 +87,18 @@ class Coding:
         shift[self.gaussian_slots], scale[self.gaussian_slots] = centre, 1 / sigma
         return Layer(self.segments, self._engine_sizes, shift, scale)
 
+    def independent_bias(self, means: NDArray[Any]) -> NDArray[np.float64]:
+        """Per slot, the bias that gives unconnected discrete units these means. 0 for real ones."""
+        bias, first = np.zeros(self.n_slots), 0
+        for kind, _, n_units, _ in self.segments:
+            p = means[first : first + n_units].astype(np.float64)
+            if kind == KINDS["bernoulli"]:
+                bias[first : first + n_units] = np.log(p / (1 - p))
+            elif kind == KINDS["categorical"]:
+                bias[first : first + n_units] = np.log(p)
+            first += n_units + -n_units % PANEL_WIDTH
+        return bias
+
     def blocks(
         self, table: Table, order: NDArray[np.int64] | None = None, multiple: int = BLOCK_ROWS
     ) -> Iterator[Rows]:
@@ -131,7 +144,12 @@ class Coding:
                 "Bernoulli units need values in the range [0, 1]. Either rescale the data to"
                 ' that range, or use visible="gaussian"',
             )
-        elif name == "spin" and flags & found.OUTSIDE:
+        elif name == "bernoulli" and flags & found.REAL:
+            yield (
+                abs(abs(values.astype(np.float32) - np.float64(0.5)) - 0.5) > 0,
+                "Bernoulli units give a probability only to the values 0 and 1",
+            )
+        elif name == "spin" and flags & (found.OUTSIDE | found.REAL):
             yield abs(abs(values) - 1) > 0, "spin units need the values -1 and 1"
         if name != "gaussian":
             yield abs(values) > found.LARGEST, "that is too large"

@@ -6,11 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .._core import inference
 from .._core import rows as found
 from .._core.layer import PANEL_WIDTH, Layer
+from .._core.machine import Machine
 from .._core.rows import Rows
 from .._core.survey import survey
-from .._table import BLOCK_ROWS, Table
+from .._table import BLOCK_ROWS, Index, Table
 from .coding import Coding
 
 
@@ -81,14 +83,31 @@ class Dataset:
             )
             flags |= in_block
             sums += block_sums
-            if flags & (found.INVALID | found.OUTSIDE | found.MISSING):
-                coding.refuse(table, flags)
+            if flags & (found.INVALID | found.OUTSIDE):
+                coding.refuse(table, flags & (found.INVALID | found.OUTSIDE))
         if flags & (found.REAL | found.MISSING):
             self.packed = None
-        self.has_missing = bool(flags & found.MISSING)
-        self.unit_sums = sums[0]
-        self.unit_counts = np.maximum(len(self.rows) - sums[1], 0)
-        """Per slot, the weight of the rows in which it is known."""
+        self.flags, self.has_missing = flags, bool(flags & found.MISSING)
+        n_known = np.maximum(len(self.rows) - sums[1], 0)
+        self.unit_means = sums[0] / np.maximum(n_known, 1e-30)
+        smoothed = np.clip((sums[0] + 0.5) / (n_known + 1), 1e-9, 1 - 1e-9)
+        self.independent_bias = coding.independent_bias(smoothed).astype(np.float32)
+
+    def evenly_spaced(self, most: int) -> NDArray[np.int64]:
+        count = min(most, len(self.rows))
+        return self.rows[np.arange(count) * len(self.rows) // count]
+
+    def reconstruction_error(
+        self, machine: Machine, rows: NDArray[np.int64], n_threads: int
+    ) -> float:
+        """The mean over some rows' entries of the squared error, in the data's units."""
+        errors = np.zeros(len(rows))
+        for block in self.blocks(rows):
+            out = errors[block.first : block.first + len(block)]
+            inference.squared_errors(machine, block, self.independent_bias, out, n_threads)
+        weights = _part(self.weights, rows)
+        mean = errors.sum() / len(rows) if weights is None else np.average(errors, 0, weights)
+        return float(mean) / self.table.n_columns
 
     def blocks(self, order: NDArray[np.int64], multiple: int = BLOCK_ROWS) -> Iterator[Rows]:
         if self.packed is None:
@@ -96,5 +115,5 @@ class Dataset:
         return iter([Rows(self.packed, order, self.table.n_columns)])
 
 
-def _part(array: NDArray[Any] | None, span: slice) -> NDArray[Any] | None:
+def _part(array: NDArray[Any] | None, span: Index) -> NDArray[Any] | None:
     return None if array is None else array[span]

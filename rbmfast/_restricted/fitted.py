@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from .._checks import finite_array, integer
 from .._storage import Tree
+from .ladder import Ladder
 from .parameters import Parameters, aligned_copy
 
 COUNTERS = ("n_updates", "n_epochs", "n_batches_into_epoch", "n_epochs_planned", "n_rows_known")
@@ -27,6 +28,7 @@ class FittedRBM:
     """Per Gaussian column, once sigma is being learned."""
     chains: NDArray[np.float32] | None = None
     """The persistent chains' hidden states."""
+    ladder: Ladder | None = None
     n_updates: int = 0
     n_epochs: int = 0
     n_batches_into_epoch: int = 0
@@ -34,7 +36,7 @@ class FittedRBM:
     n_rows_known: int = 0
 
     def copy(self) -> Self:
-        """One that training may change."""
+        """One that training may change. The history's records are shared."""
         return replace(
             self,
             parameters=self.parameters.copy(),
@@ -46,6 +48,7 @@ class FittedRBM:
         shape = self.parameters.shape
         return vars(self) | {
             "parameters": self.parameters.to_tree(),
+            "ladder": self.ladder and vars(self.ladder),
             "arrays": {name: shape.unpack(name, array) for name, array in self.arrays.items()},
         }
 
@@ -71,7 +74,10 @@ class FittedRBM:
             )
         if tree["chains"] is not None:
             chains = finite_array("chains", tree["chains"], (None, shape.hidden.n_units))
-            fitted.chains = chains.astype(np.float32)
+            fitted.chains = chains.astype(np.float32, order="C")
+            integer("the number of chains", len(chains), 1)
+        if tree["ladder"] is not None:
+            fitted.ladder = Ladder.from_tree(tree["ladder"], parameters)
         return fitted
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -8,14 +8,17 @@ from numpy.typing import NDArray
 from .._checks import choice, finite_array, integer, is_auto
 from .._core import streams
 from .._core.layer import Layer
-from .._model import Key
+from .._model import RandomStream
 from .._table import Table
 from .coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column_types
 from .dataset import Dataset, summarise
-from .parameters import Parameters, Shape
+from .fitted import FittedRBM
+from .parameters import Parameters, Shape, aligned_copy
 
 MOST_HIDDEN = 1 << 20
 WEIGHT_SPREAD = 0.01
+LEAST_SIGMA = 0.05
+"""Times the column's spread. Without a floor, a constant column's likelihood has no bound."""
 
 
 def hidden_coding(setting: Any, n_hidden: Any) -> Coding:
@@ -93,31 +96,50 @@ def visible_layer(
     return coding.layer(mean, spread if learns_sigma(sigma) else fixed_sigma(sigma, coding))
 
 
-def independent_bias(coding: Coding, means: NDArray[Any]) -> NDArray[np.float64]:
-    """Per slot, the bias with which unconnected visible units have these means."""
-    bias = np.zeros(coding.n_slots)
-    unit_types = np.repeat(np.array(coding.types), coding.sizes)
-    for name in coding.columns_of:
-        slots = coding.slots[unit_types == name]
-        p = means[slots]
-        bias[slots] = (
-            p if name == "gaussian" else np.log(p if name == "categorical" else p / (1 - p))
-        )
-    return bias
-
-
-def initial_parameters(shape: Shape, layer: Layer, data: Dataset, key: Key) -> Parameters:
+def new_model(
+    settings: Any, table: Table, weights: NDArray[np.float32] | None, seed: int, n_threads: int
+) -> tuple[FittedRBM, Dataset]:
     """Small random weights, and biases that fit each column by itself."""
-    visible = shape.visible
-    means = (data.unit_sums + 0.5) / (data.unit_counts + 1)
-    bias = independent_bias(visible, np.clip(means, 1e-9, 1 - 1e-9))
-    bias[visible.gaussian_slots] = 0
-    weights = streams.normals(key, visible.n_units * shape.hidden.n_units)
-    weights *= WEIGHT_SPREAD
-    return Parameters(
+    visible = visible_coding(settings.visible, settings.n_categories, table)
+    shape = Shape(visible, hidden_coding(settings.hidden, settings.n_hidden))
+    layer = visible_layer(visible, settings.sigma, table, weights)
+    data = Dataset(table, weights, visible, layer, n_threads)
+    couplings = streams.normals(
+        (seed, RandomStream.INITIAL), visible.n_units * shape.hidden.n_units
+    )
+    couplings *= WEIGHT_SPREAD
+    parameters = Parameters(
         shape,
         layer,
-        shape.pack("weights", weights.reshape(visible.n_units, -1)),
-        shape.pack("visible_bias", bias[visible.slots]),
+        shape.pack("weights", couplings.reshape(visible.n_units, -1)),
+        aligned_copy(data.independent_bias),
         shape.zeros("hidden_bias"),
     )
+    fitted = FittedRBM(parameters, table.column_names)
+    if learns_sigma(settings.sigma):
+        fitted.least_sigma = LEAST_SIGMA * np.exp(parameters.log_sigma)
+    return fitted, data
+
+
+def continued(
+    settings: Any,
+    earlier: FittedRBM,
+    table: Table,
+    weights: NDArray[np.float32] | None,
+    n_threads: int,
+) -> tuple[FittedRBM, Dataset]:
+    """A copy of a model, to be trained further."""
+    fitted = earlier.copy()
+    p = fitted.parameters
+    table.require_columns(p.visible.n_columns, fitted.column_names)
+    types = column_types("visible", settings.visible, p.visible.n_columns, VISIBLE_TYPES)
+    if (types, settings.hidden, settings.n_hidden) != (
+        p.visible.types,
+        p.hidden.types[0],
+        p.hidden.n_units,
+    ):
+        raise ValueError("n_hidden, visible or hidden has changed: call fit to start afresh")
+    if fitted.least_sigma is None and learns_sigma(settings.sigma):
+        spread = summarise(table, p.visible.gaussian_columns, weights).spread
+        fitted.least_sigma = np.minimum(np.exp(p.log_sigma), LEAST_SIGMA * spread)
+    return fitted, Dataset(table, weights, p.visible, p.machine.visible, n_threads)

@@ -2,24 +2,29 @@
 
 import math
 import time
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import inference, streams
+from .._core import streams
 from .._core.rows import Rows
 from .._core.training import Trainer
 from .._model import RandomStream
-from .dataset import Dataset, summarise
+from .._progress import ProgressBar
+from .dataset import Dataset
 from .fitted import FittedRBM
+from .ladder import Ladder
+from .paths import tempering_path
 from .recipe import Recipe
-
-LEAST_SIGMA = 0.05
-"""Times the column's spread. Without a floor, a constant column's likelihood has no bound."""
+from .validation import Validation
 
 DIVERGED = 1e4
 """No useful parameter comes near this, in the engine's coordinates."""
+
+SWEEPS_TO_RETUNE = 20
 
 HIDDEN_MEAN_AT_START = {"bernoulli": 0.5, "spin": 0.5, "relu": 0.8, "gaussian": 0.0}
 
@@ -32,12 +37,13 @@ class Learner:
     ) -> None:
         self.fitted, self.data, self.recipe = fitted, data, recipe
         self.seed, self.n_threads = seed, n_threads
+        self.validation: Validation | None = None
         self.machine = fitted.parameters.machine
         self.limit = DIVERGED * max(1, self.machine.largest_parameter() / 100)
         self.trainer = Trainer(
             self.machine,
             recipe,
-            self._optimizer_arrays() | self._sigma_arrays(),
+            self._optimizer_arrays() | self._sigma_arrays() | {"fill_bias": data.independent_bias},
             (seed, RandomStream.UPDATES),
             fitted.n_updates,
             n_threads,
@@ -47,13 +53,12 @@ class Learner:
         self.n_batches = math.ceil(len(data.rows) / recipe.batch_size)
         self.monitored = data.rows
         if recipe.target_error is None:  # a sample will do, and costs a few percent of an epoch
-            count = min(len(data.rows), max(100, min(len(data.rows) // 50, 1000)))
-            self.monitored = data.rows[np.arange(count) * len(data.rows) // count]
+            self.monitored = data.evenly_spaced(max(100, min(len(data.rows) // 50, 1000)))
 
     def _optimizer_arrays(self) -> dict[str, NDArray[Any]]:
         fitted, recipe, shape = self.fitted, self.recipe, self.fitted.parameters.shape
         if "visible_offsets" not in fitted.arrays:
-            means = self.data.unit_sums / np.maximum(self.data.unit_counts, 1e-30)
+            means = self.data.unit_means
             hidden = np.full(shape.hidden.n_units, HIDDEN_MEAN_AT_START[shape.hidden.types[0]])
             fitted.arrays["visible_offsets"] = shape.pack("visible", means[shape.visible.slots])
             fitted.arrays["hidden_offsets"] = shape.pack("hidden", hidden)
@@ -75,18 +80,44 @@ class Learner:
     def _sigma_arrays(self) -> dict[str, NDArray[Any]]:
         if not self.recipe.learns_sigma:
             return {}
-        coding, scale = self.fitted.parameters.visible, self.machine.visible.scale
-        if self.fitted.least_sigma is None:
-            sigma = 1 / scale[coding.gaussian_slots]
-            spread = sigma  # where a new model starts
-            if not self.fitted.n_rows_known or self.fitted.n_updates:
-                spread = summarise(
-                    self.data.table, coding.gaussian_columns, self.data.weights
-                ).spread
-            self.fitted.least_sigma = np.minimum(sigma, LEAST_SIGMA * spread)
+        assert self.fitted.least_sigma is not None
+        coding = self.fitted.parameters.visible
         largest_scale = np.ones(coding.n_slots)
         largest_scale[coding.gaussian_slots] = 1 / self.fitted.least_sigma
         return {"largest_scale": largest_scale}
+
+    def run(
+        self, validation: Any, callback: Callable[[FittedRBM], object] | None, verbose: bool
+    ) -> None:
+        """Epochs, up to the recipe's number. The callback gets a copy of the state after each."""
+        fitted, recipe = self.fitted, self.recipe
+        fitted.n_epochs_planned = recipe.n_epochs
+        if validation is not None:
+            self.validation = Validation(validation, fitted, recipe.patience, self.n_threads)
+        held_out = self.validation
+        with ProgressBar("RBM", recipe.n_epochs, verbose) as bar:
+            while fitted.n_epochs < recipe.n_epochs:
+                record = self.run_epoch()
+                figures = {"reconstruction_error": record["reconstruction_error"]}
+                snapshot = self.result().copy() if callback or held_out else fitted
+                if held_out:
+                    record[held_out.measure] = figures[held_out.measure] = held_out.score(snapshot)
+                bar.update(fitted.n_epochs, figures)
+                if (
+                    (callback and callback(snapshot))
+                    or (held_out and held_out.is_exhausted(fitted.n_epochs))
+                    or (
+                        recipe.target_error is not None
+                        and record["reconstruction_error"] <= recipe.target_error
+                    )
+                ):
+                    break
+
+    def best(self) -> FittedRBM:
+        """The state that validated best, with the whole history; or else the last."""
+        if self.validation and self.validation.best:
+            return replace(self.validation.best, history=self.fitted.history)
+        return self.result()
 
     def run_epoch(self) -> dict[str, float]:
         """Finishes the current epoch, and returns its entry in the history."""
@@ -99,6 +130,8 @@ class Learner:
         order = order[first_batch * recipe.batch_size :]
         at_start = fitted.n_updates - first_batch
         rate, change = recipe.rate(fitted.n_epochs, fitted.n_epochs_planned, at_start)
+        if recipe.algorithm == "tempering":
+            self._mount_ladder()
         try:
             for block in self.data.blocks(order, recipe.batch_size):
                 weights = self.data.weights
@@ -113,15 +146,25 @@ class Learner:
                     recipe.momentum(fitted.n_epochs),
                 )
         finally:  # Ctrl-C stops between batches, and the counters must say which
+            if recipe.algorithm == "tempering" and fitted.ladder:
+                n_sweeps = recipe.k * (self.trainer.n_updates - fitted.n_updates)
+                fitted.ladder = fitted.ladder.after(
+                    self.trainer.ladders, n_sweeps, fitted.parameters
+                )
             fitted.n_updates = self.trainer.n_updates
             fitted.n_batches_into_epoch = fitted.n_updates - at_start
             self._refuse_divergence(rate)
         record = {
             "epoch": fitted.n_epochs + 1,
-            "reconstruction_error": self._reconstruction_error(),
+            "reconstruction_error": self.data.reconstruction_error(
+                self.machine, self.monitored, self.n_threads
+            ),
             "learning_rate": rate,
             "seconds": time.perf_counter() - start,
         }
+        if recipe.algorithm == "tempering" and fitted.ladder:
+            record["n_rungs"] = len(fitted.ladder.betas)
+            record["lowest_swap_rate"] = float(fitted.ladder.swap_rates.min())
         fitted.n_epochs, fitted.n_batches_into_epoch = fitted.n_epochs + 1, 0
         fitted.history.append(record)
         return record
@@ -136,14 +179,14 @@ class Learner:
                 + (", or raise sigma" if len(self.data.coding.gaussian_columns) else "")
             )
 
-    def _reconstruction_error(self) -> float:
-        errors = np.zeros(len(self.monitored))
-        for block in self.data.blocks(self.monitored):
-            out = errors[block.first : block.first + len(block)]
-            inference.squared_errors(self.machine, block, out, self.n_threads)
-        weights = self.data.weights
-        mean = errors.mean() if weights is None else np.average(errors, 0, weights[self.monitored])
-        return float(mean) / self.data.table.n_columns
+    def _mount_ladder(self) -> None:
+        fitted, n_copies = self.fitted, self.recipe.n_chains
+        if fitted.ladder is None or fitted.ladder.n_copies != n_copies:
+            fitted.ladder = Ladder.new(n_copies)
+        elif fitted.ladder.n_sweeps >= SWEEPS_TO_RETUNE:
+            fitted.ladder = fitted.ladder.retuned()
+        # Threads stay for the epoch, so a sweep need only repay a wait, not their start.
+        self.trainer.ladders = fitted.ladder.engine(tempering_path(fitted), 20, self.n_threads)
 
     def result(self) -> FittedRBM:
         """The state as it stands. It is safe to keep only if training goes no further."""

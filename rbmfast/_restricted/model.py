@@ -1,26 +1,28 @@
 """The restricted Boltzmann machine."""
 
+import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import finite_array, integer, row_weights
-from .._core import inference
+from .._checks import choice, finite_array, flag, integer, row_weights
 from .._core import rows as found
-from .._core.rows import Rows
+from .._estimate import LogPartition
 from .._model import Model, RandomStream
-from .._progress import ProgressBar
 from .._storage import Tree
 from .._table import Table
 from . import initial
-from .coding import VISIBLE_TYPES, column_types
-from .dataset import Dataset
 from .fitted import FittedRBM
 from .learner import Learner
 from .parameters import Parameters, Shape
-from .recipe import Job, Recipe
+from .partition import log_partition
+from .queries import Queries
+from .recipe import Recipe
+from .sampling import Mixing, MixingWarning, at_equilibrium
+
+MOST_STEPS = 1 << 30
 
 
 class RBM(Model[FittedRBM], saved_as="RBM"):
@@ -42,8 +44,12 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         learning_rate: float | Sequence[float] | str = "auto",
         momentum: float | Sequence[float] | str = "auto",
         weight_decay: float | str = "auto",
+        l1_decay: float = 0.0,
+        sparsity_target: float | None = None,
+        sparsity_cost: float = 1.0,
         batch_size: int | str = "auto",
         n_epochs: int | str = "auto",
+        patience: int | str = "auto",
         shuffle: bool = True,
         target_error: float | None = None,
         random_state: Any = None,
@@ -63,8 +69,12 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         self.learning_rate = learning_rate
         self.momentum = momentum
         self.weight_decay = weight_decay
+        self.l1_decay = l1_decay
+        self.sparsity_target = sparsity_target
+        self.sparsity_cost = sparsity_cost
         self.batch_size = batch_size
         self.n_epochs = n_epochs
+        self.patience = patience
         self.shuffle = shuffle
         self.target_error = target_error
         self.random_state = random_state
@@ -136,46 +146,46 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         X: Any,
         y: Any = None,
         sample_weight: ArrayLike | None = None,
-        *,
+        validation: Any = None,
         callback: Callable[[Self], object] | None = None,
+        *,
         resume: bool = False,
     ) -> Self:
         """Learns from the rows of X. `y` is ignored.
 
+        `validation` rows are scored after each epoch. Training stops when they have not improved
+        for `patience` epochs, and keeps the best model.
         `callback(model)` runs after each epoch, and stops training by returning true.
         With `resume`, an unfinished run carries on until it has had `n_epochs` in all.
         """
         if not (callback is None or callable(callback)):
             raise ValueError(f"callback must be a function of the model, not {callback!r}")
         with self._fitting():
-            learner, stream = self._prepare(X, sample_weight, fresh=not resume, whole=True)
-            fitted, recipe = learner.fitted, learner.recipe
-            fitted.n_epochs_planned = recipe.n_epochs
+            learner, stream = self._learner(X, sample_weight, fresh=not resume, whole=True)
+
+            def publish(fitted: FittedRBM) -> None:
+                self._stream, self._fitted = stream, fitted
+
+            def report(fitted: FittedRBM) -> object:
+                publish(fitted)
+                return callback and callback(self)
+
             try:
-                with ProgressBar("RBM", recipe.n_epochs, self.verbose) as bar:
-                    while fitted.n_epochs < recipe.n_epochs:
-                        error = learner.run_epoch()["reconstruction_error"]
-                        bar.update(fitted.n_epochs, {"reconstruction error": error})
-                        if callback:
-                            self._stream, self._fitted = stream, learner.result().copy()
-                            if callback(self):
-                                break
-                        if recipe.target_error is not None and error <= recipe.target_error:
-                            break
+                learner.run(validation, report if callback else None, self.verbose)
             finally:
-                self._stream, self._fitted = stream, learner.result()
+                publish(learner.best())
         return self
 
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """One more epoch, on these rows."""
         with self._fitting():
-            learner, stream = self._prepare(X, sample_weight, fresh=False, whole=False)
+            learner, stream = self._learner(X, sample_weight, fresh=False, whole=False)
             learner.fitted.n_batches_into_epoch = 0
             learner.run_epoch()
             self._stream, self._fitted = stream, learner.result()
         return self
 
-    def _prepare(
+    def _learner(
         self, X: Any, sample_weight: Any, fresh: bool, whole: bool
     ) -> tuple[Learner, RandomStream]:
         """`whole` says that X is all of the data."""
@@ -184,129 +194,128 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         weights = row_weights(sample_weight, table.n_rows)
         if fresh or self._fitted is None:
             stream = RandomStream.seeded(self.random_state)
-            shape = Shape(
-                initial.visible_coding(self.visible, self.n_categories, table),
-                initial.hidden_coding(self.hidden, self.n_hidden),
-            )
-            layer = initial.visible_layer(shape.visible, self.sigma, table, weights)
-            data = Dataset(table, weights, shape.visible, layer, n_threads)
-            key = stream.seed, stream.INITIAL
-            fitted = FittedRBM(
-                initial.initial_parameters(shape, layer, data, key), table.column_names
-            )
+            fitted, data = initial.new_model(self, table, weights, stream.seed, n_threads)
         else:
-            stream, fitted = self._stream, self._fitted.copy()
-            shape = fitted.parameters.shape
-            table.require_columns(shape.visible.n_columns, fitted.column_names)
-            self._require_same_units(shape)
-            data = Dataset(
-                table, weights, shape.visible, fitted.parameters.machine.visible, n_threads
-            )
-
-        n_rows, gaussian = len(data.rows), bool(len(shape.visible.gaussian_columns))
+            stream = self._stream
+            fitted, data = initial.continued(self, self._fitted, table, weights, n_threads)
         if whole:
-            fitted.n_rows_known = n_rows
+            fitted.n_rows_known = len(data.rows)
         elif not fitted.n_epochs_planned:
-            fitted.n_rows_known += n_rows
-        job = Job(
-            n_rows=n_rows,
-            n_rows_known=max(n_rows, fitted.n_rows_known),
-            n_visible=shape.visible.n_units,
-            n_hidden=shape.hidden.n_units,
-            n_chains=None if fitted.chains is None else len(fitted.chains),
-            has_real_units=gaussian or self.hidden in ("relu", "gaussian"),
-            learns_sigma=initial.learns_sigma(self.sigma) and gaussian,
-            has_missing=data.has_missing,
-        )
-        return Learner(fitted, data, Recipe.decide(self, job), stream.seed, n_threads), stream
-
-    def _require_same_units(self, shape: Shape) -> None:
-        types = column_types("visible", self.visible, shape.visible.n_columns, VISIBLE_TYPES)
-        if (types, self.hidden, self.n_hidden) != (
-            shape.visible.types,
-            shape.hidden.types[0],
-            shape.hidden.n_units,
-        ):
-            raise ValueError("n_hidden, visible or hidden has changed: call fit to start afresh")
+            fitted.n_rows_known += len(data.rows)
+        recipe = Recipe.decide(self, fitted, data)
+        return Learner(fitted, data, recipe, stream.seed, n_threads), stream
 
     def transform(self, X: Any) -> NDArray[np.float32]:
         """The hidden units' means, given each row."""
-        return self._means(X, up=True, down=False)
+        return self._about(X).means(up=True, down=False)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> NDArray[np.float32]:
         return self.fit(X, y, **options).transform(X)
 
     def inverse_transform(self, H: Any) -> NDArray[Any]:
-        """The visible units' means, given each row of hidden values."""
-        return self._means(H, up=False, down=True)
+        """The visible units' means (or likeliest categories), given each row of hidden values."""
+        return Queries(self._learned, self._hidden_table(H), self._threads).means(
+            up=False, down=True
+        )
 
     def reconstruct(self, X: Any) -> NDArray[Any]:
         """`inverse_transform(transform(X))`."""
-        return self._means(X, up=True, down=True)
-
-    def _means(self, X: Any, up: bool, down: bool) -> NDArray[Any]:
-        fitted = self._learned
-        p = fitted.parameters
-        source, target = p.visible if up else p.hidden, p.visible if down else p.hidden
-        table = Table.of(X, "X" if up else "H")
-        table.require_columns(source.n_columns, fitted.column_names if up else None)
-        out = np.empty((table.n_rows, target.n_columns), p.dtype if down else np.float32)
-        n_threads = self._threads if table.n_rows > 1 else 1
-        for block in source.blocks(table):
-            part = Rows(out[block.first :] if block.first else out)
-            if flags := inference.means(p.machine, block, part, up, down, n_threads) & REFUSED:
-                source.refuse(table, flags)
-        return target.in_user_order(out)
+        return self._about(X).means(up=True, down=True)
 
     def gibbs(self, X: Any, n_steps: int = 1) -> NDArray[Any]:
         """The visible states after Gibbs steps from each row. Each call draws afresh."""
-        p, table = self._read(X)
-        n_steps = integer("n_steps", n_steps, most=1 << 30)
-        out, key = np.empty((table.n_rows, table.n_columns), p.dtype), self._stream.next_key()
-        for block in p.visible.blocks(table):
-            part = Rows(out[block.first :])
-            if (
-                flags := inference.gibbs(p.machine, block, part, n_steps, key, self._threads)
-                & REFUSED
-            ):
-                p.visible.refuse(table, flags)
-        return p.visible.in_user_order(out)
+        n_steps = integer("n_steps", n_steps, most=MOST_STEPS)
+        return self._about(X).gibbs(n_steps, self._stream.next_key())
+
+    @overload
+    def sample(
+        self, n: int = ..., method: str = ..., *, return_mixing: Literal[False] = ...
+    ) -> NDArray[Any]: ...
+    @overload
+    def sample(
+        self, n: int = ..., method: str = ..., *, return_mixing: Literal[True]
+    ) -> tuple[NDArray[Any], Mixing]: ...
+    def sample(self, n: int = 1, method: str = "auto", *, return_mixing: bool = False) -> Any:
+        """n visible states at equilibrium. `method` may be "exact" or "tempering"."""
+        fitted, n = self._learned, integer("n", n)
+        method = choice("method", method, ("auto", "exact", "tempering"))
+        states, mixing = at_equilibrium(fitted, n, method, self._stream.next_key, self._threads)
+        states = fitted.parameters.visible.in_user_order(states)
+        if return_mixing:
+            return states, mixing
+        if not mixing.converged:
+            warnings.warn(
+                "tempering did not show equilibrium within its budget, so distant modes may be out"
+                " of proportion; sample(n, return_mixing=True) has the details",
+                MixingWarning,
+                stacklevel=2,
+            )
+        return states
+
+    def impute(self, X: Any, *, draw: bool = False, n_steps: int | None = None) -> NDArray[Any]:
+        """X with each NaN replaced by its mean (or likeliest category) given the row, or a draw.
+
+        `n_steps` lengthens the chains of rows that cannot be summed exactly.
+        """
+        queries = self._about(X)
+        n_steps = None if n_steps is None else integer("n_steps", n_steps, 1, MOST_STEPS // 64)
+        return queries.imputed(self._stream.next_key() if flag("draw", draw) else None, n_steps)
 
     def energy(self, V: Any, H: Any) -> NDArray[np.float64]:
         """Of each pair of rows."""
-        p, table = self._read(V, "V")
-        hidden = Table(H, "H")
-        hidden.require_columns(p.hidden.n_columns)
-        if hidden.n_rows != table.n_rows:
-            raise ValueError(f"V has {table.n_rows} rows, but H has {hidden.n_rows}")
-        return self._energies(p, table, hidden)
+        queries, hidden = self._about(V, "V"), self._hidden_table(H)
+        if hidden.n_rows != queries.table.n_rows:
+            raise ValueError(f"V has {queries.table.n_rows} rows, but H has {hidden.n_rows}")
+        return queries.energies(hidden)
 
     def free_energy(self, X: Any) -> NDArray[np.float64]:
-        """Of each row: -log of the sum of exp(-energy) over the hidden states."""
-        return self._energies(*self._read(X), None)
+        """Of each row: -log of the sum of exp(-energy) over the hidden and the missing units."""
+        return self._about(X).free_energies()
 
-    def _energies(self, p: Parameters, table: Table, hidden: Table | None) -> NDArray[np.float64]:
-        out = np.empty(table.n_rows)
-        for block in p.visible.blocks(table):
-            span = slice(block.first, block.first + len(block))
-            states = None if hidden is None else Rows(hidden.dense(span))
-            flags = inference.log_weights(p.machine, block, states, out[span], self._threads)
-            if flags & REFUSED:
-                if hidden and not np.isfinite(hidden.dense(span)).all():
-                    p.hidden.refuse(hidden, flags & REFUSED)
-                p.visible.refuse(table, flags & REFUSED)
-        return p.energy_offset - out
+    def pseudo_likelihood(self, X: Any) -> NDArray[np.float64]:
+        """Of each row: the sum over its observed columns of log p(column | the others)."""
+        return self._about(X).pseudo_likelihoods()
 
-    def _read(self, X: Any, name: str = "X") -> tuple[Parameters, Table]:
+    def log_likelihood(
+        self, X: Any, log_partition: LogPartition | float | None = None
+    ) -> NDArray[np.float64]:
+        """Of each row's observed values. log Z is `self.log_partition()` unless it is given."""
+        energies = self._about(X).free_energies(refused=found.REAL)
+        return -energies - float(self.log_partition() if log_partition is None else log_partition)
+
+    def log_partition(
+        self, method: str = "auto", n_chains: int = 100, n_steps: int | None = None
+    ) -> LogPartition:
+        """log Z. `method` may be "exact", "ais" or "reverse_ais"; "auto" is exact if that is cheap.
+
+        With `n_steps`, AIS makes one run. Without, it runs both ways, longer until they agree.
+        """
+        fitted, cache = self._learned, self._learned.parameters.cache
+        method = choice("method", method, ("auto", "exact", "ais", "reverse_ais"))
+        n_chains = integer("n_chains", n_chains, 2)
+        if n_steps is not None:
+            n_steps = integer("n_steps", n_steps, 1, MOST_STEPS)
+            return log_partition(
+                fitted, method, n_chains, n_steps, self._stream.next_key, self._threads
+            )
+        name = f"log Z {method} {n_chains}"
+        if name not in cache:  # its own stream, so that scoring neither varies nor moves sampling
+            keys = RandomStream(self._stream.seed, RandomStream.SCORING).next_key
+            cache[name] = log_partition(fitted, method, n_chains, None, keys, self._threads)
+        return cache[name]
+
+    def _about(self, X: Any, name: str = "X") -> Queries:
         fitted, table = self._learned, Table.of(X, name)
         table.require_columns(fitted.parameters.visible.n_columns, fitted.column_names)
-        return fitted.parameters, table
+        return Queries(fitted, table, self._threads if table.n_rows > 1 else 1)
+
+    def _hidden_table(self, H: Any) -> Table:
+        table = Table.of(H, "H")
+        table.require_columns(self._learned.parameters.hidden.n_columns)
+        return table
 
     def _fitted_to_tree(self, fitted: FittedRBM) -> Tree:
         return fitted.to_tree()
 
     def _fitted_from_tree(self, tree: Tree) -> FittedRBM:
         return FittedRBM.from_tree(tree)
-
-
-REFUSED = found.INVALID | found.MISSING

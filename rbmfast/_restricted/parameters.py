@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import finite_array, integer
+from .._core import enumeration
 from .._core.layer import PANEL_WIDTH, Layer
 from .._core.machine import Machine
 from .._storage import Tree
@@ -109,6 +110,65 @@ class Parameters:
             np.float64 if len(self.visible.gaussian_columns) else np.float32
         )
         """Of visible values: a Gaussian column's mean may dwarf its spread."""
+        self.is_all_real = not (self.visible.is_discrete or self.hidden.is_discrete)
+        self.cache: dict[str, Any] = {}
+
+    @property
+    def step_cost(self) -> float:
+        """Of one row's Gibbs step, in about nanoseconds of one core. Budgets are set in these
+        rather than by the clock, so that results do not depend on the machine's load."""
+        n_visible, n_hidden = self.visible.n_units, self.hidden.n_units
+        return n_visible * n_hidden / 150 + 2 * (n_visible + n_hidden) + 100
+
+    @cached_property
+    def smaller_layer(self) -> tuple[bool, float]:
+        """Whether the hidden layer has the fewer states, and how many the smaller has."""
+        visible, hidden = map(enumeration.n_states, (self.machine.visible, self.machine.hidden))
+        return hidden <= visible, min(visible, hidden)
+
+    @property
+    def enumeration_cost(self) -> float:
+        of_hidden, n_states = self.smaller_layer
+        return n_states * (20 + (self.visible if of_hidden else self.hidden).n_units / 8)
+
+    @property
+    def log_sigma(self) -> NDArray[np.float64]:
+        """Of the Gaussian columns."""
+        return -np.log(self.machine.visible.scale[self.visible.gaussian_slots])
+
+    @property
+    def log_partition_offset(self) -> float:
+        """What log Z gains from the engine's coordinates to the data's."""
+        return float(self.log_sigma.sum()) - self.energy_offset
+
+    def real_gain(self) -> float:
+        """The most that the weights can lengthen a real hidden state, on the Gaussian columns.
+
+        From 1 up, the coupling outgrows both layers' own energies, and Z is infinite.
+        """
+        w = self.plain_arrays()[0][self.visible.first_units[self.visible.gaussian_columns]]
+        _, gains, directions = np.linalg.svd(w.astype(np.float64), full_matrices=False)
+        if gains[0] < 1 or self.hidden.types[0] == "gaussian":
+            return float(gains[0])
+        # ReLU states are not negative. Power iteration keeps to those, from each likely start.
+        states = np.concatenate([directions[gains >= 1], -directions[gains >= 1]])
+        for _ in range(50):
+            states = np.maximum(states, 0)
+            states /= np.maximum(np.linalg.norm(states, axis=1, keepdims=True), 1e-30)
+            images = states @ w.T
+            states = images @ w
+        return float(np.linalg.norm(images, axis=1).max())
+
+    def require_normalisable(self) -> None:
+        if not self.is_all_real:
+            return
+        if "gain" not in self.cache:
+            self.cache["gain"] = self.real_gain()
+        if self.cache["gain"] >= 1:
+            raise ValueError(
+                "this model cannot be normalised: with real units in both layers, weights / sigma"
+                f" must have a norm below 1, and it is {self.cache['gain']:.4g}"
+            )
 
     @classmethod
     def from_reported(
@@ -133,7 +193,7 @@ class Parameters:
 
     @cached_property
     def reported(self) -> Reported:
-        w, a, b = self._plain_arrays()
+        w, a, b = self.plain_arrays()
         sigma = None
         if not (self.visible.is_plain and self.hidden.is_plain):
             x_shift, x_scale = _coordinates(self.visible, self.machine.visible)
@@ -167,7 +227,7 @@ class Parameters:
         drive[gaussian] *= scale[gaussian] ** 2
         return float(own.sum() - ((b + np.einsum("i,ij", drive, w)) * y).sum())
 
-    def _plain_arrays(self) -> list[NDArray[np.float32]]:
+    def plain_arrays(self) -> list[NDArray[np.float32]]:
         return [self.shape.unpack(name, getattr(self.machine, name)) for name in self.NAMES]
 
     def copy(self) -> Self:
@@ -184,7 +244,7 @@ class Parameters:
             "sizes": self.visible.sizes,
             "shift": layer.shift[gaussian],
             "scale": layer.scale[gaussian],
-            **dict(zip(self.NAMES, self._plain_arrays(), strict=True)),
+            **dict(zip(self.NAMES, self.plain_arrays(), strict=True)),
         }
 
     @classmethod

@@ -5,26 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from .._checks import choice, flag, integer, is_auto, number, per_epoch
+from .dataset import Dataset
+from .fitted import FittedRBM
+from .initial import learns_sigma
+from .parameters import Parameters
 
 CLASSIC_MOMENTUM: tuple[float, ...] = (0.5,) * 5 + (0.9,)
 MOST_BATCH_VALUES = 1 << 32
-
-
-@dataclass(frozen=True)
-class Job:
-    """What the automatic settings depend on."""
-
-    n_rows: int
-    """In this call."""
-    n_rows_known: int
-    """In the whole data set, as far as the model can tell."""
-    n_visible: int
-    n_hidden: int
-    n_chains: int | None
-    """That the model already has."""
-    has_real_units: bool
-    learns_sigma: bool
-    has_missing: bool
 
 
 @dataclass(frozen=True)
@@ -44,25 +31,29 @@ class Recipe:
     sparsity_cost: float
     batch_size: int
     n_epochs: int
+    patience: int
     shuffle: bool
     target_error: float | None
     learns_sigma: bool
     n_fill_steps: int
 
     @classmethod
-    def decide(cls, settings: Any, job: Job) -> Self:
+    def decide(cls, settings: Any, fitted: FittedRBM, data: Dataset) -> Self:
+        p, n_rows = fitted.parameters, len(data.rows)
+
         def count(name: str, automatic: int, least: int = 1) -> int:
             value = getattr(settings, name)
             return automatic if is_auto(value) else integer(name, value, least)
 
-        algorithm = choice("algorithm", settings.algorithm, ("cd", "pcd"))
+        algorithm = choice("algorithm", settings.algorithm, ("cd", "pcd", "tempering"))
         optimizer = choice("optimizer", settings.optimizer, ("sgd", "adam"))
         asked_batch = count("batch_size", 100)
-        batch_size = min(asked_batch, job.n_rows)
-        n_chains = count("n_chains", job.n_chains or min(asked_batch, max(job.n_rows, 100)))
+        batch_size = min(asked_batch, n_rows)
+        n_chains = min(asked_batch, max(n_rows, 100))
+        n_chains = count("n_chains", n_chains if fitted.chains is None else len(fitted.chains))
         if algorithm == "cd":
             n_chains = batch_size
-        if (batch_size + n_chains) * (job.n_visible + job.n_hidden) > MOST_BATCH_VALUES:
+        if (batch_size + n_chains) * (p.visible.n_slots + p.hidden.n_slots) > MOST_BATCH_VALUES:
             raise ValueError(
                 f"(batch_size + n_chains) times the number of units is past the limit of"
                 f" {MOST_BATCH_VALUES:.2g}"
@@ -70,7 +61,7 @@ class Recipe:
 
         rate_falls = is_auto(settings.learning_rate)
         if rate_falls:
-            learning_rates: tuple[float, ...] = (_initial_rate(optimizer, job),)
+            learning_rates: tuple[float, ...] = (_initial_rate(optimizer, p),)
         else:
             learning_rates = per_epoch("learning_rate", settings.learning_rate)
         if is_auto(settings.momentum):
@@ -79,29 +70,33 @@ class Recipe:
             momenta = per_epoch("momentum", settings.momentum, below=1)
         n_epochs = len(learning_rates)
         if n_epochs == 1:
-            n_epochs = _n_epochs(math.ceil(job.n_rows / batch_size), job)
-        error = settings.target_error
+            n_epochs = _n_epochs(math.ceil(n_rows / batch_size), p)
+        n_epochs = count("n_epochs", n_epochs, least=0)
+        error, sparsity = settings.target_error, settings.sparsity_target
         return cls(
             algorithm=algorithm,
-            k=count("k", 1 if algorithm == "cd" else 5),
+            k=count("k", 5 if algorithm == "pcd" else 1),
             n_chains=n_chains,
             optimizer=optimizer,
             centered=flag("centered", settings.centered),
             learning_rates=learning_rates,
             rate_falls=rate_falls,
             momenta=momenta,
-            weight_decay=2 / max(job.n_rows_known, 100)
+            weight_decay=2 / max(fitted.n_rows_known, n_rows, 100)
             if is_auto(settings.weight_decay)
             else number("weight_decay", settings.weight_decay),
-            l1_decay=0,
-            sparsity_target=0,
-            sparsity_cost=0,
+            l1_decay=number("l1_decay", settings.l1_decay),
+            sparsity_target=0 if sparsity is None else number("sparsity_target", sparsity, below=1),
+            sparsity_cost=0
+            if sparsity is None
+            else number("sparsity_cost", settings.sparsity_cost),
             batch_size=batch_size,
-            n_epochs=count("n_epochs", n_epochs, least=0),
+            n_epochs=n_epochs,
+            patience=count("patience", max(5, n_epochs // 4)),
             shuffle=flag("shuffle", settings.shuffle),
             target_error=None if error is None else number("target_error", error),
-            learns_sigma=job.learns_sigma,
-            n_fill_steps=10 if job.has_missing else 0,
+            learns_sigma=learns_sigma(settings.sigma) and not p.visible.is_discrete,
+            n_fill_steps=10 if data.has_missing else 0,
         )
 
     def momentum(self, epoch: int) -> float:
@@ -117,11 +112,11 @@ class Recipe:
         return rate / math.sqrt(1 + n_updates / 100), 0  # no end is in sight
 
 
-def _initial_rate(optimizer: str, job: Job) -> float:
+def _initial_rate(optimizer: str, p: Parameters) -> float:
     if optimizer == "sgd":
-        return 0.001 if job.has_real_units else 0.01
-    return 0.003 if job.has_real_units else 0.01
+        return 0.001 if not (p.visible.is_discrete and p.hidden.is_discrete) else 0.01
+    return 0.003 if not (p.visible.is_discrete and p.hidden.is_discrete) else 0.01
 
 
-def _n_epochs(n_batches: int, job: Job) -> int:
+def _n_epochs(n_batches: int, p: Parameters) -> int:
     return math.ceil(6000 / n_batches)

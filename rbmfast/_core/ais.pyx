@@ -1,0 +1,83 @@
+"""Annealed importance sampling (Neal 2001), forward and in reverse."""
+from libc.string cimport memset
+
+from .halfstep cimport field, mean, ones, sample
+from .layer cimport States, fields_at
+from .machine cimport Chains, TileTask
+from .native cimport PANEL, Block, isize, team_poll
+from .path cimport Path, Walk, add_log_base, anneal_step, prepare, set_betas, step
+from .rows cimport Rows, load
+from .runtime cimport linear
+from .streams cimport open_stream
+
+
+cdef class Annealing(TileTask):
+    cdef Path path
+    cdef isize n_steps
+    cdef double* out
+    cdef float* visible_means
+    cdef float* hidden_means
+
+    cdef void run_tile(self, Chains* c) noexcept nogil:
+        cdef Walk* walk = self.path.start(c, <Walk*>c.extra, False)
+        cdef double* out = self.out + c.first
+        cdef double n = self.n_steps
+        cdef isize i
+        memset(out, 0, c.v.n_rows * sizeof(double))
+        add_log_base(walk, out)
+        if self.source:
+            load(&c.v, self.source, c.first)
+            field(&c.h, &c.v, &c.up)
+            sample(&c.h, &c.stream)
+            for i in range(c.v.n_rows):
+                out[i] = -out[i]
+        else:
+            set_betas(walk, 0)
+            prepare(walk)
+            step(walk)
+        for i in range(self.n_steps):
+            if team_poll(c.member):
+                return
+            if self.source:
+                anneal_step(walk, (n - i) / n, (n - i - 1) / n, out)
+            else:
+                anneal_step(walk, i / n, (i + 1) / n, out)
+        if self.visible_means:
+            field(&c.v, &c.h, &c.down)
+            field(&c.h, &c.v, &c.up)
+            sum_means(&c.v, self.visible_means, c.first // self.tile_rows)
+            sum_means(&c.h, self.hidden_means, c.first // self.tile_rows)
+
+
+cdef void sum_means(const States* states, float* sums, isize tile) noexcept nogil:
+    cdef isize panel
+    cdef Block block
+    mean(states)
+    for panel in range(states.layout.n_panels):
+        block = Block(NULL, fields_at(states, panel), states.n_rows, states.layout.widths[panel],
+                      False)
+        linear().column_sums(&block, ones(), sums + (tile * states.layout.n_panels + panel) * PANEL,
+                             NULL)
+
+
+def anneal(Path path not None, Rows starts, out, isize n_steps, key, int n_threads,
+           visible_sums=None, hidden_sums=None):
+    """Sets `out` to each chain's log weight: an estimate of Z, or from `starts` of 1/Z.
+
+    The sums, zeroed and with a row per chain, get partial sums of the units' final means.
+    """
+    cdef Annealing task = Annealing()
+    cdef isize n_chains = len(out)
+    cdef int rank
+    if starts is not None:
+        task.read(starts, path.machine.visible)
+    task.path, task.n_steps, task.stream = path, n_steps, open_stream(key[0], key[1])
+    task.out = <double*>task.borrow(out, n_chains, sizeof(double))
+    task.visible_means = <float*>task.borrow(visible_sums,
+                                             n_chains * len(path.machine.visible_bias), 4)
+    task.hidden_means = <float*>task.borrow(hidden_sums,
+                                            n_chains * len(path.machine.hidden_bias), 4)
+    task.plan(path.machine, n_chains, 3.0 * n_steps, n_threads)
+    for rank in range(task.n_threads):
+        task.chains[rank].extra = path.new_walk(task, task.tile_rows)
+    task.run()

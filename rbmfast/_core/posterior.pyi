@@ -1,0 +1,20 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .path import Path
+from .rows import Rows
+
+APPROXIMATE: int
+
+def marginalise(
+    path: Path,
+    rows: Rows,
+    most_values: float,
+    n_chains: int,
+    n_steps: int,
+    n_threads: int,
+    visible: Rows | None = None,
+    hidden: Rows | None = None,
+    log_weight: NDArray[np.float64] | None = None,
+    key: tuple[int, int] | None = None,
+) -> int: ...

@@ -1,0 +1,106 @@
+"""The log partition function: exact, or by annealed importance sampling."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .._core import ais, enumeration
+from .._core.rows import Rows
+from .._estimate import LogPartition, log_sum_exp
+from .._model import Key
+from . import sampling
+from .fitted import FittedRBM
+from .parameters import Parameters
+from .paths import annealing_path
+
+MOST_STATES = 1 << 30
+BUDGET = 6e10
+"""For all the runs of one estimate, in the units of `Parameters.step_cost`."""
+
+FIRST_STEPS = 500
+AGREEMENT = 0.1
+"""Nats between the forward and the reverse estimate, and twice their standard error."""
+
+
+def is_all_gaussian(p: Parameters) -> bool:
+    return list(p.visible.columns_of) == list(p.hidden.columns_of) == ["gaussian"]
+
+
+def is_cheap(p: Parameters, budget: float = BUDGET / 10) -> bool:
+    """Whether the exact value is."""
+    return is_all_gaussian(p) or (
+        p.smaller_layer[1] <= MOST_STATES and p.enumeration_cost <= budget
+    )
+
+
+def exact(p: Parameters, n_threads: int) -> LogPartition:
+    of_hidden, n_states = p.smaller_layer
+    if is_all_gaussian(p):
+        w, a, b = (array.astype(np.float64) for array in p.plain_arrays())
+        precision, drive = np.eye(len(b)) - w.T @ w, b + a @ w
+        value = a @ a + drive @ np.linalg.solve(precision, drive) - np.linalg.slogdet(precision)[1]
+        value = (value + (len(a) + len(b)) * math.log(2 * math.pi)) / 2
+    elif n_states <= MOST_STATES:
+        value = log_sum_exp(enumeration.log_weights(p.machine, of_hidden, False, n_threads))
+    else:
+        raise ValueError(
+            "the exact partition function needs a discrete layer with at most 2**30 states"
+            ' (30 binary units); use method="ais"'
+        )
+    return LogPartition(float(value) + p.log_partition_offset, 0.0, "exact")
+
+
+def annealed(
+    fitted: FittedRBM,
+    method: str,
+    n_chains: int,
+    n_steps: int | None,
+    keys: Callable[[], Key],
+    n_threads: int,
+) -> LogPartition:
+    """With `n_steps`, one run. Without, runs each way that double until they agree."""
+    p, path = fitted.parameters, annealing_path(fitted, n_threads)
+
+    def run(starts: Rows | None, n_steps: int) -> np.ndarray[tuple[int], np.dtype[np.float64]]:
+        out = np.empty(n_chains)
+        ais.anneal(path, starts, out, n_steps, keys(), n_threads)
+        return out + (p.log_partition_offset if starts is None else -p.log_partition_offset)
+
+    if n_steps and method == "ais":
+        return LogPartition.from_ais(run(None, n_steps), None, n_steps)
+    starts = Rows(
+        sampling.at_equilibrium(fitted, n_chains, "auto", keys, n_threads, BUDGET / 20)[0]
+    )
+    if n_steps:
+        forward = run(None, n_steps) if method == "both" else None
+        return LogPartition.from_ais(forward, run(starts, n_steps), n_steps)
+    n_steps = FIRST_STEPS
+    while True:
+        estimate = LogPartition.from_ais(run(None, n_steps), run(starts, n_steps), n_steps)
+        # Each way, all the runs up to twice this length cost four times this one.
+        if 2 * estimate.stderr <= AGREEMENT or 8 * n_steps * n_chains * p.step_cost > BUDGET:
+            break
+        n_steps *= 2
+    if method == "reverse_ais":
+        assert estimate.reverse is not None
+        return replace(estimate, value=estimate.reverse, method=method)
+    return estimate
+
+
+def log_partition(
+    fitted: FittedRBM,
+    method: str,
+    n_chains: int,
+    n_steps: int | None,
+    keys: Callable[[], Key],
+    n_threads: int,
+) -> LogPartition:
+    p = fitted.parameters
+    p.require_normalisable()
+    if method == "exact" or (method == "auto" and is_cheap(p)):
+        return exact(p, n_threads)
+    return annealed(
+        fitted, "both" if method == "auto" else method, n_chains, n_steps, keys, n_threads
+    )

@@ -1,0 +1,158 @@
+"""What an RBM says about each row of a table.
+
+A fast pass takes every row as complete. If it meets a NaN, a second pass redoes those rows.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import inference, posterior, pseudo
+from .._core import rows as found
+from .._core.rows import Rows
+from .._model import Key
+from .._table import Table
+from .fitted import FittedRBM
+from .paths import annealing_path
+
+# An incomplete row is summed exactly if that takes at most this many evaluations of a unit,
+# which is about the cost of the chains that would otherwise stand in.
+EXACT_MEANS, EXACT_SCORES = 1 << 22, 1 << 26
+MEAN_CHAINS, MEAN_STEPS = 16, 16
+SCORE_CHAINS, SCORE_STEPS = 32, 100
+DRAW_STEPS = 200
+COST_OF_CHAINS = 2e6
+"""In the units of `Parameters.step_cost`. Small models get more and longer chains, up to this."""
+
+
+class Queries:
+    def __init__(self, fitted: FittedRBM, table: Table, n_threads: int) -> None:
+        self.fitted, self.table, self.n_threads = fitted, table, n_threads
+        self.p = fitted.parameters
+
+    def means(self, up: bool, down: bool) -> NDArray[Any]:
+        p, table = self.p, self.table
+        source, target = p.visible if up else p.hidden, p.visible if down else p.hidden
+        out = np.empty((table.n_rows, target.n_columns), p.dtype if down else np.float32)
+        for block in source.blocks(table):
+            part = Rows(out[block.first :] if block.first else out)
+            flags = inference.means(p.machine, block, part, up, down, self.n_threads)
+            if flags & (found.INVALID if up else found.INVALID | found.MISSING):
+                source.refuse(table, found.INVALID if up else found.MISSING)
+            if flags & found.MISSING:
+                if down:
+                    hidden = Table(self.means(up=True, down=False))
+                    return Queries(self.fitted, hidden, self.n_threads).means(up=False, down=True)
+                self._marginalise(block, EXACT_MEANS, MEAN_CHAINS, MEAN_STEPS, hidden=part)
+        return target.in_user_order(out)
+
+    def _marginalise(
+        self, block: Rows, most_values: int, n_chains: int, n_steps: int, **outputs: Any
+    ) -> int:
+        self.p.require_normalisable()
+        if n_steps and "key" not in outputs:
+            spare = max(1.0, COST_OF_CHAINS / (n_chains * n_steps * self.p.step_cost)) ** 0.5
+            n_chains, n_steps = int(n_chains * spare), int(n_steps * spare)
+        path = annealing_path(self.fitted, self.n_threads)
+        flags = posterior.marginalise(
+            path, block, most_values, n_chains, n_steps, self.n_threads, **outputs
+        )
+        self._refuse(flags & found.INVALID)
+        return flags
+
+    def _refuse(self, flags: int) -> None:
+        if flags:
+            self.p.visible.refuse(self.table, flags)
+
+    def gibbs(self, n_steps: int, key: Key) -> NDArray[Any]:
+        p = self.p
+        if n_steps > 1:  # or the chain would run off to infinity
+            p.require_normalisable()
+        out = np.empty((self.table.n_rows, self.table.n_columns), p.dtype)
+        for block in p.visible.blocks(self.table):
+            part = Rows(out[block.first :])
+            flags = inference.gibbs(p.machine, block, part, n_steps, key, self.n_threads)
+            self._refuse(flags & (found.INVALID | found.MISSING))
+        return p.visible.in_user_order(out)
+
+    def imputed(self, key: Key | None, n_steps: int | None) -> NDArray[Any]:
+        """With a key, draws; without, means."""
+        p, table = self.p, self.table
+        dtype = np.result_type(p.dtype, table.dense(slice(1)).dtype)
+        out = np.zeros((table.n_rows, table.n_columns), dtype)
+        n_chains, steps = (1, DRAW_STEPS) if key else (MEAN_CHAINS, MEAN_STEPS)
+        for block in p.visible.blocks(table):
+            outputs: dict[str, Any] = {"visible": Rows(out[block.first :])}
+            if key:
+                outputs["key"] = key
+            self._marginalise(block, EXACT_MEANS, n_chains, n_steps or steps, **outputs)
+        out = p.visible.in_user_order(out)
+        for first, values in table.dense_blocks():
+            np.copyto(out[first : first + len(values)], values, "unsafe", ~np.isnan(values))
+        return out
+
+    def energies(self, hidden: Table) -> NDArray[np.float64]:
+        p, out = self.p, np.empty(self.table.n_rows)
+        for block in p.visible.blocks(self.table):
+            span = slice(block.first, block.first + len(block))
+            states = hidden.dense(span)
+            flags = inference.log_weights(p.machine, block, Rows(states), out[span], self.n_threads)
+            if flags := flags & (found.INVALID | found.MISSING):
+                if not (abs(states) < found.LARGEST).all():
+                    p.hidden.refuse(hidden, flags)
+                self._refuse(flags)
+        return p.energy_offset - out
+
+    def free_energies(self, refused: int = 0, exact: bool = False) -> NDArray[np.float64]:
+        """`refused` adds to the flags that are errors."""
+        p, out, any_missing = self.p, np.empty(self.table.n_rows), False
+        for block in p.visible.blocks(self.table):
+            part = out[block.first : block.first + len(block)]
+            flags = inference.log_weights(p.machine, block, None, part, self.n_threads)
+            self._refuse(flags & (found.INVALID | refused))
+            if flags & found.MISSING:
+                any_missing, n_steps = True, 0 if exact else SCORE_STEPS
+                flags = self._marginalise(
+                    block, EXACT_SCORES, SCORE_CHAINS, n_steps, log_weight=part
+                )
+                if exact and flags & posterior.APPROXIMATE:
+                    raise ValueError(
+                        "the pseudo-likelihood of a row with missing values needs an exact sum"
+                        " over them or over the hidden states, and both are too many here;"
+                        " log_likelihood estimates that sum instead"
+                    )
+        if any_missing and len(p.log_sigma):  # the engine integrated over datum / sigma
+            for first, values in self.table.dense_blocks():
+                missing = np.isnan(values[:, p.visible.gaussian_columns])
+                out[first : first + len(values)] += (missing * p.log_sigma).sum(1)
+        return p.energy_offset - out
+
+    def pseudo_likelihoods(self) -> NDArray[np.float64]:
+        p, out, flags = self.p, np.empty(self.table.n_rows), 0
+        bounds = self._mode_bounds()
+        for block in p.visible.blocks(self.table):
+            part = out[block.first : block.first + len(block)]
+            flags |= pseudo.pseudo_likelihoods(p.machine, block, *bounds, part, self.n_threads)
+            self._refuse(flags & (found.INVALID | found.REAL))
+        for first, values in self.table.dense_blocks() if flags & found.MISSING else ():
+            for row in np.flatnonzero(np.isnan(values).any(1)):
+                out[first + row] = self._pseudo_likelihood_of_incomplete(values[row])
+        return out
+
+    def _pseudo_likelihood_of_incomplete(self, row: NDArray[np.float64]) -> float:
+        """log p(column | the rest) is the fall in free energy when that column goes missing."""
+        observed = np.flatnonzero(~np.isnan(row))
+        variants = np.tile(row, (len(observed) + 1, 1))
+        variants[np.arange(len(observed)), observed] = np.nan
+        energies = Queries(self.fitted, Table(variants), self.n_threads).free_energies(exact=True)
+        return float((energies[:-1] - energies[-1]).sum())
+
+    def _mode_bounds(self) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """Per slot, the range of a Gaussian unit's mean. Real hidden units leave it one mode."""
+        p = self.p
+        p.require_normalisable()
+        if not (len(p.log_sigma) and p.hidden.is_discrete):
+            return np.full(p.visible.n_slots, np.inf), np.full(p.visible.n_slots, -np.inf)
+        weights, bias = p.machine.weights, p.machine.visible_bias.astype(np.float64)
+        return bias + weights.clip(max=0).sum((0, 2)), bias + weights.clip(min=0).sum((0, 2))

@@ -1,0 +1,136 @@
+"""Samples at equilibrium: exact where a layer can be enumerated, otherwise by tempering."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core import enumeration, inference, streams
+from .._core.rows import Rows
+from .._model import Key
+from .fitted import FittedRBM
+from .ladder import Ladder
+from .parameters import Parameters
+from .paths import tempering_path
+
+MOST_STATES = 1 << 22
+"""For exact sampling, which keeps a number for each."""
+
+BUDGET = 1e10
+"""For tuning and burn-in, in the units of `Parameters.step_cost`."""
+
+MOST_SPACING = 1000
+"""Row steps that one more sample may cost, beyond the budget."""
+
+
+class MixingWarning(UserWarning):
+    """The sampler's budget ended before it could show that it had reached equilibrium."""
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """How `sample` fared. Exact sampling has no ladder, and so has empty arrays."""
+
+    method: str
+    converged: bool
+    autocorrelation_time: float
+    """In sweeps: about how many make one independent sample."""
+    spacing: int
+    """Sweeps between the samples taken from one ladder."""
+    round_trips: float
+    """Per ladder, in the last round of burn-in."""
+    betas: NDArray[np.float32]
+    swap_rates: NDArray[np.float64]
+
+
+def exactly(p: Parameters, n: int, keys: Callable[[], Key], n_threads: int) -> NDArray[Any]:
+    of_hidden, _ = p.smaller_layer
+    log_weights = enumeration.log_weights(p.machine, of_hidden, True, n_threads)
+    cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))
+    shares = np.random.default_rng(keys()).random(n) * cumulative[-1]
+    numbers = np.searchsorted(cumulative[:-1], shares, side="right")
+    out = np.empty((n, p.visible.n_columns), p.dtype)
+    enumeration.visible_states(p.machine, of_hidden, numbers, Rows(out), keys(), n_threads)
+    return out
+
+
+def autocorrelation_time(trace: NDArray[np.float64]) -> float:
+    """The largest over the functions in trace[sweep][ladder][function].
+
+    Deviations are from the mean of all ladders, so ladders stuck apart have a long time.
+    """
+    n = len(trace)
+    spectrum = np.fft.rfft(trace - trace.mean((0, 1)), 2 * n, axis=0)
+    covariance = np.fft.irfft((abs(spectrum) ** 2).mean(1), axis=0)[:n]
+    times = [1.0]
+    for function in covariance.T:
+        if function[0] > 1e-9 * n:
+            running = 2 * np.cumsum(function / function[0]) - 1
+            enough = np.arange(n) >= 5 * running  # Sokal's window
+            times.append(float(running[enough.argmax()] if enough.any() else running.max()))
+    return max(times)
+
+
+def by_tempering(
+    fitted: FittedRBM, n: int, keys: Callable[[], Key], n_threads: int, budget: float = BUDGET
+) -> tuple[NDArray[Any], Mixing]:
+    """Rounds of doubling length tune the ladder, until one shows that it mixes."""
+    p, path = fitted.parameters, tempering_path(fitted)
+    likely_rungs = 2 * math.sqrt(p.visible.n_units + p.hidden.n_units)
+    n_copies = int(np.clip(budget / (4000 * likely_rungs * p.step_cost), 2, 32))
+    ladder = Ladder.new(n_copies, fitted.chains if path.holds_hidden else None)
+    direction = streams.normals(keys(), (p.hidden if path.holds_hidden else p.visible).n_slots)
+    n_sweeps, left = 16, budget
+    while True:
+        engine, trace = ladder.engine(path, n_sweeps, n_threads), np.zeros((n_sweeps, n_copies, 2))
+        engine.advance(keys(), 1, n_sweeps, trace=trace, direction=direction)
+        ladder = ladder.after(engine, n_sweeps, p)
+        sweep_cost = n_copies * len(ladder.betas) * p.step_cost
+        left -= n_sweeps * sweep_cost
+        time, round_trips = autocorrelation_time(trace), float(engine.arrivals.mean())
+        converged = bool(
+            n_sweeps >= max(128, 10 * time)
+            and round_trips >= len(ladder.betas)
+            and ladder.swap_rates.min() > 0.2
+        )
+        if converged or left < 2 * n_sweeps * sweep_cost:
+            break
+        ladder, n_sweeps = ladder.retuned(), 2 * n_sweeps
+
+    n_draws = math.ceil(n / n_copies)
+    affordable = (left + n * MOST_SPACING * p.step_cost) / (max(1, n_draws) * sweep_cost)
+    spacing = max(1, min(math.ceil(time), int(affordable)))
+    out = np.empty((n, p.visible.n_columns), p.dtype)
+    ladder.engine(path, n_draws * spacing, n_threads).advance(keys(), n_draws, spacing, Rows(out))
+    if spacing < time or not converged:
+        # Plain steps keep the distribution, and part the samples at a fraction of the cost.
+        n_steps = max(MOST_SPACING, min(10 * MOST_SPACING, int(budget / max(1, n) / p.step_cost)))
+        inference.gibbs(p.machine, Rows(out), Rows(out), n_steps, keys(), n_threads)
+    return out, Mixing(
+        "tempering", converged, time, spacing, round_trips, ladder.betas, ladder.swap_rates
+    )
+
+
+def at_equilibrium(
+    fitted: FittedRBM,
+    n: int,
+    method: str,
+    keys: Callable[[], Key],
+    n_threads: int,
+    budget: float = BUDGET,
+) -> tuple[NDArray[Any], Mixing]:
+    """Visible states, with their columns in the engine's order."""
+    p = fitted.parameters
+    p.require_normalisable()
+    _, n_states = p.smaller_layer
+    if method == "exact" and n_states > MOST_STATES:
+        raise ValueError(f"exact sampling needs a discrete layer of at most {MOST_STATES} states")
+    if method == "exact" or (
+        method == "auto" and n_states <= MOST_STATES and p.enumeration_cost <= budget
+    ):
+        mixing = Mixing("exact", True, 1, 0, 0, np.empty(0, np.float32), np.empty(0))
+        return exactly(p, n, keys, n_threads), mixing
+    return by_tempering(fitted, n, keys, n_threads, budget)

@@ -1,0 +1,57 @@
+"""Scoring held-out rows during training, and keeping the best model."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from .._core import rows as found
+from .._table import Table
+from . import partition
+from .dataset import Dataset
+from .fitted import FittedRBM
+from .queries import EXACT_MEANS, Queries
+
+MOST_PSEUDO_ROWS = 1000
+EXACT_BUDGET = 3e7
+"""For log Z in each epoch, in the units of `Parameters.step_cost`."""
+
+
+class Validation:
+    """Uses the best measure that is defined for the rows, and cheap enough for every epoch."""
+
+    def __init__(self, X: Any, fitted: FittedRBM, patience: int, n_threads: int) -> None:
+        p, table = fitted.parameters, Table.of(X, "validation")
+        table.require_data()
+        table.require_columns(p.visible.n_columns, fitted.column_names)
+        self.data = data = Dataset(table, None, p.visible, p.machine.visible, n_threads)
+        self.table, self.patience, self.n_threads = table, patience, n_threads
+        self.best: FittedRBM | None = None
+        self.best_score = -math.inf
+
+        sums_missing = p.hidden.is_discrete and p.visible.n_slots << p.hidden.n_units <= EXACT_MEANS
+        if data.flags & found.REAL or (data.has_missing and not sums_missing):
+            self.measure = "validation_reconstruction_error"
+        elif data.has_missing or partition.is_cheap(p, EXACT_BUDGET):
+            self.measure = "validation_log_likelihood"
+        else:
+            self.measure = "validation_pseudo_likelihood"
+            self.table = Table(table.dense(data.evenly_spaced(MOST_PSEUDO_ROWS)))
+
+    def score(self, fitted: FittedRBM) -> float:
+        """Of a model that will not change. Remembers the best."""
+        p, queries = fitted.parameters, Queries(fitted, self.table, self.n_threads)
+        if self.measure == "validation_reconstruction_error":
+            value = self.data.reconstruction_error(p.machine, self.data.rows, self.n_threads)
+        elif self.measure == "validation_log_likelihood":
+            log_z = partition.exact(p, self.n_threads).value
+            value = -float(np.mean(queries.free_energies())) - log_z
+        else:
+            value = float(np.mean(queries.pseudo_likelihoods()))
+        score = -value if self.measure.endswith("error") else value
+        if self.best is None or score > self.best_score:
+            self.best, self.best_score = fitted, score
+        return value
+
+    def is_exhausted(self, n_epochs: int) -> bool:
+        return self.best is not None and n_epochs - self.best.n_epochs >= self.patience
