@@ -7,24 +7,27 @@
 
 INLINE vuint rotate_left(vuint x, int n) { return x << n | x >> (32 - n); }
 
-/* Replaces each lane's counter x[0..3] by its four random words. */
-INLINE void threefry(const uint32_t key[4], vuint x[4])
+/* Replaces each lane's counter x[0..3] by its four random words, for n vectors of counters.
+ * Each round waits on the last, so two at once take little longer than one. */
+INLINE void threefry(const uint32_t key[4], vuint counters[][4], int n)
 {
     static const int rotation[8][2] = {{10, 26}, {11, 21}, {13, 27}, {23, 5},
                                        {6, 20},  {17, 11}, {25, 10}, {18, 20}};
     const uint32_t schedule[5] = {key[0], key[1], key[2], key[3],
                                   0x1bd11bdau ^ key[0] ^ key[1] ^ key[2] ^ key[3]};
-    UNROLL for (unsigned round = 0; round < 13; round++) {
-        if (round % 4 == 0) {
-            UNROLL for (unsigned i = 0; i < 4; i++)
-                x[i] += schedule[(round / 4 + i) % 5] + (i == 3 ? round / 4 : 0);
+    UNROLL for (unsigned round = 0; round < 13; round++)
+        UNROLL for (int which = 0; which < n; which++) {
+            vuint *x = counters[which];
+            if (round % 4 == 0) {
+                UNROLL for (unsigned i = 0; i < 4; i++)
+                    x[i] += schedule[(round / 4 + i) % 5] + (i == 3 ? round / 4 : 0);
+            }
+            int first = round % 2 ? 3 : 1, second = 4 - first;
+            x[0] += x[first];
+            x[first] = rotate_left(x[first], rotation[round % 8][0]) ^ x[0];
+            x[2] += x[second];
+            x[second] = rotate_left(x[second], rotation[round % 8][1]) ^ x[2];
         }
-        int first = round % 2 ? 3 : 1, second = 4 - first;
-        x[0] += x[first];
-        x[first] = rotate_left(x[first], rotation[round % 8][0]) ^ x[0];
-        x[2] += x[second];
-        x[second] = rotate_left(x[second], rotation[round % 8][1]) ^ x[2];
-    }
 }
 
 /* Writes blocks of 64 words: 16 successive counters, word by word. The layout is the same
@@ -32,12 +35,19 @@ INLINE void threefry(const uint32_t key[4], vuint x[4])
 INLINE void random_blocks(const uint32_t key[4], const uint32_t counter[4], isize n_blocks,
                           uint32_t *restrict words)
 {
-    for (isize i = 0; i < 16 * n_blocks; i += LANES) {
-        vuint zero = {0};
-        vuint x[4] = {lane_index() + counter[0] + (uint32_t)i, zero + counter[1],
-                      zero + counter[2], zero + counter[3]};
-        threefry(key, x);
-        UNROLL for (int w = 0; w < 4; w++) store(words + i / 16 * 64 + i % 16 + 16 * w, (vfloat)x[w]);
+    for (size_t first = 0; first < 16 * (size_t)n_blocks; first += 2 * LANES) {
+        vuint x[2][4];
+        UNROLL for (unsigned which = 0; which < 2; which++) {
+            UNROLL for (int w = 0; w < 4; w++) x[which][w] = (vuint){0} + counter[w];
+            x[which][0] += lane_index() + (uint32_t)first + which * LANES;
+        }
+        threefry(key, x, 2);
+        UNROLL for (unsigned which = 0; which < 2; which++) {
+            size_t i = first + which * LANES;
+            UNROLL for (int w = 0; w < 4; w++)
+                if (i < 16 * (size_t)n_blocks)
+                    store(words + i / 16 * 64 + i % 16 + 16 * w, (vfloat)x[which][w]);
+        }
     }
 }
 

@@ -41,6 +41,7 @@ class RandomStream:
     EPOCHS: ClassVar[int] = 2 << 61
     UPDATES: ClassVar[int] = 3 << 61
     SCORING: ClassVar[int] = 4 << 61
+    RESTARTS: ClassVar[int] = 5 << 61
 
     @classmethod
     def seeded(cls, random_state: Any) -> Self:

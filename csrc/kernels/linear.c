@@ -70,6 +70,55 @@ INLINE void sum_vectors(const Block *left, Strip right, const float *start, Stri
     }
 }
 
+/* With only a vector or two to add per bit, the mispredicted end of a row costs more than the
+ * row. So sum all 16 subsets of every four rows of `right` first, and then look them up. */
+INLINE void sum_narrow(const Block *left, const float *right, const float *start, float *out,
+                       int n_vectors)
+{
+    const isize n_rows = left->n_rows, n_tables = ceil_div(left->n_columns, 4);
+    const uint64_t *rows = left->bits;
+    vfloat tables[PANEL / 4 * 16 * 2];
+    for (isize t = 0; t < n_tables; t++)
+        UNROLL for (int v = 0; v < n_vectors; v++) {
+            vfloat sums[16];
+            sums[0] = splat(0);
+            UNROLL for (int bit = 0; bit < 4; bit++) {
+                isize row = imin(4 * t + bit, left->n_columns - 1);
+                vfloat term = load(right + row * PANEL + v * LANES);
+                UNROLL for (int i = 0; i < 1 << bit; i++)
+                    sums[i + (1 << bit)] = i ? sums[i] + term : term;
+            }
+            UNROLL for (int i = 0; i < 16; i++) tables[(16 * t + i) * n_vectors + v] = sums[i];
+        }
+    /* Two rows at a time, as each is a chain of dependent additions. */
+    for (isize r = 0; r < n_rows; r += 2) {
+        uint64_t bits[2] = {rows[r], rows[imin(r + 1, n_rows - 1)]};
+        vfloat sums[2][2] = {0};
+        UNROLL for (int t = 0; t < PANEL / 4; t++) {
+            if (t == n_tables) break;
+            UNROLL for (int i = 0; i < 2; i++) {
+                const vfloat *subset = tables + (16 * t + (bits[i] >> 4 * t & 15)) * n_vectors;
+                UNROLL for (int v = 0; v < n_vectors; v++) sums[i][v] += subset[v];
+            }
+        }
+        UNROLL for (int i = 0; i < 2; i++) {
+            float *row = out + (r + i) * PANEL;
+            UNROLL for (int v = 0; v < n_vectors; v++)
+                if (r + i < n_rows)
+                    store(row + v * LANES, load((start ? start : row) + v * LANES) + sums[i][v]);
+        }
+    }
+}
+
+/* Cycles, roughly: four stores per column and a look-up per four bits, against two for each bit
+ * that is on and a misprediction for each row. */
+static bool tables_pay(const Block *left, isize n_vectors)
+{
+    isize n_on = count_bits(left->bits, left->n_rows);
+    isize by_bits = 20 * imin(left->n_rows, n_on) + 2 * n_on;
+    return (4 * n_vectors + left->n_rows / 4) * left->n_columns < by_bits;
+}
+
 INLINE void sum_strip(const Block *left, Strip right, const float *start, Strip out, isize width,
                       bool weighted, bool complement)
 {
@@ -92,27 +141,46 @@ INLINE void sum_strip(const Block *left, Strip right, const float *start, Strip 
 
 static void row_sums(const Block *left, Strip right, const float *start, Strip out, isize width)
 {
-    if (left->values)
+    if (left->values) {
         sum_strip(left, right, start, out, width, true, false);
-    else if (complement_pays(left))
+        return;
+    }
+    /* A panel's method, and so its rounding, must not depend on the panel beside it. */
+    isize last = width > PANEL, n_vectors = ceil_div(width - last * PANEL, LANES);
+    if (n_vectors <= 2 && tables_pay(left, n_vectors)) {
+        const float *terms = right.data + last * right.stride;
+        const float *own_start = start ? start + last * PANEL : NULL;
+        if (n_vectors == 1)
+            sum_narrow(left, terms, own_start, out.data + last * out.stride, 1);
+        else
+            sum_narrow(left, terms, own_start, out.data + last * out.stride, 2);
+        width = last * PANEL;
+    }
+    if (width && complement_pays(left))
         sum_strip(left, right, start, out, width, false, true);
     else
         sum_strip(left, right, start, out, width, false, false);
 }
 
-/* Swaps the off-diagonal halves of ever smaller squares. */
+/* One byte of every row goes into a vector, where testing a bit gives that column's word. */
 static void transpose_bits(const uint64_t *rows, isize n_rows, uint64_t columns[PANEL])
 {
-    memset(columns, 0, PANEL * sizeof *columns);
-    memcpy(columns, rows, n_rows * sizeof *rows);
-    uint64_t mask = 0xffffffffull;
-    UNROLL for (int size = 32; size; size /= 2, mask ^= mask << size)
-        for (int square = 0; square < PANEL; square += 2 * size)
-            for (int i = square; i < square + size; i++) {
-                uint64_t change = (columns[i] >> size ^ columns[i + size]) & mask;
-                columns[i] ^= change << size;
-                columns[i + size] ^= change;
-            }
+    uint64_t padded[PANEL] = {0}, any = 0;
+    for (isize r = 0; r < n_rows; r++) any |= padded[r] = rows[r];
+    for (int first = 0; first < PANEL; first += 8) {
+        uint8_t bytes[PANEL];
+        if (!(any >> first & 0xff)) {
+            memset(columns + first, 0, 8 * sizeof *columns);
+            continue;
+        }
+        for (int r = 0; r < PANEL; r++) bytes[r] = (uint8_t)(padded[r] >> first);
+        UNROLL for (int bit = 0; bit < 8; bit++) {
+            uint64_t word = 0;
+            UNROLL for (int r = 0; r < PANEL; r += 4 * LANES)
+                word |= nonzero_bytes((vuint)load(bytes + r) & 0x01010101u << bit) << r;
+            columns[first + bit] = word;
+        }
+    }
 }
 
 static void transpose(const float *panel, isize n_rows, isize width, float *out)
@@ -133,20 +201,32 @@ INLINE vfloat times_entries(const Block *block, isize row, isize column, vfloat 
     return keep_bits(block->bits[row] >> column, x);
 }
 
+INLINE void sum_columns(const Block *block, isize column, int n_vectors, const float *weights,
+                        float *sums, float *squares)
+{
+    vfloat sum[4] = {0}, square[4] = {0};
+    for (isize r = 0; r < block->n_rows; r++)
+        UNROLL for (int v = 0; v < n_vectors; v++) {
+            vfloat term = times_entries(block, r, column + v * LANES, splat(weights[r]));
+            sum[v] += term;
+            if (squares) square[v] += times_entries(block, r, column + v * LANES, term);
+        }
+    UNROLL for (int v = 0; v < 4; v++) {
+        store(sums + column + v * LANES, sum[v]);
+        if (squares) store(squares + column + v * LANES, square[v]);
+    }
+}
+
 static void column_sums(const Block *shared, const float *weights, float *sums, float *squares)
 {
     const Block block = *shared;
-    for (isize column = 0; column < block.n_columns; column += 4 * LANES) {
-        vfloat sum[4] = {0}, square[4] = {0};
-        for (isize r = 0; r < block.n_rows; r++)
-            UNROLL for (int v = 0; v < 4; v++) {
-                vfloat term = times_entries(&block, r, column + v * LANES, splat(weights[r]));
-                sum[v] += term;
-                if (squares) square[v] += times_entries(&block, r, column + v * LANES, term);
-            }
-        memcpy(sums + column, sum, sizeof sum);
-        if (squares) memcpy(squares + column, square, sizeof square);
-    }
+    for (isize column = 0; column < block.n_columns; column += 4 * LANES)
+        if (squares)
+            sum_columns(&block, column, 4, weights, sums, squares);
+        else if (block.n_columns - column > 2 * LANES)
+            sum_columns(&block, column, 4, weights, sums, NULL);
+        else
+            sum_columns(&block, column, 2, weights, sums, NULL);
 }
 
 static void row_dots(const Block *shared, const float *other, isize other_step, double *out)
@@ -180,5 +260,6 @@ static void expand_bits(const uint64_t *bits, const uint64_t *where, isize n_row
         }
 }
 
-const LinearKernels TABLE(linear) = {row_sums,    count_bits, transpose_bits, transpose,
-                                     column_sums, row_dots,   scale_rows,     expand_bits};
+const LinearKernels TABLE(linear) = {
+    row_sums, count_bits, transpose_bits, transpose, column_sums, row_dots, scale_rows, expand_bits,
+};

@@ -75,17 +75,22 @@ cdef void field(const States* out, const States* source, const Couplings* into) 
     cdef States rows
     cdef Block block
     cdef Strip fields
+    # With few rows, transposing is most of the work, and two blocks and their source overfill L1.
+    cdef bint singly = into.passing != NULL and out.n_rows <= 32 and out.layout.n_panels > 2
+    cdef isize n_together = 1 if singly else 2
     for tile in range(ceil_div(out.n_rows, TILE_ROWS)):
         first = tile * TILE_ROWS
         rows = some_rows(source, first, min(TILE_ROWS, out.n_rows - first))
-        for panel in range(out.own.start, out.own.stop, 2):
-            width = strip_width(out.layout, panel, out.own.stop)
+        panel = out.own.start
+        while panel < out.own.stop:
+            width = strip_width(out.layout, panel, min(panel + n_together, out.own.stop))
             fields = Strip(fields_at(out, panel) + first * PANEL, out.capacity * PANEL)
             for other_panel in range(source.layout.n_panels):
                 block = block_at(&rows, other_panel)
                 multiply(&block,
                          weights_for(into, out.layout, panel, width, source.layout, other_panel),
                          into.bias + panel * PANEL if other_panel == 0 else NULL, fields, width)
+            panel += n_together
 
 
 cdef inline Units units_of(const States* states, const Segment* part,

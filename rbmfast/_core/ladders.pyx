@@ -113,11 +113,11 @@ cdef class Ladders(TileTask):
             add_dot(&state, walk.held_base.change, out + 1)
 
     cdef void run_tile(self, Chains* c) noexcept nogil:
-        cdef isize draw, i, ladder, row, sweep = 0
+        cdef isize draw, ladder, row, sweep = 0
         cdef States state
         self.enter(c)
         for draw in range(self.n_draws):
-            for i in range(self.spacing):
+            for _ in range(self.spacing):
                 if team_poll(c.member):
                     return
                 self.sweep(c, (self.n_sweeps_done + sweep) % 2)

@@ -90,6 +90,7 @@ cdef class Pseudo(TileTask):
         cdef Workspace* w = <Workspace*>c.extra
         cdef isize column, size, i, j, on, slot = segment.panel * PANEL
         cdef isize n_visible = c.v.layout.n_panels * PANEL, n_hidden = c.h.layout.n_panels * PANEL
+        cdef const float* offsets = w.offsets + row * n_hidden
         cdef const float* weights
         cdef double total = 0
         for column in range(segment.n_columns):
@@ -100,7 +101,7 @@ cdef class Pseudo(TileTask):
             for j in range(c.h.layout.n_panels):
                 weights = c.up.weights + (j * n_visible + slot + on) * PANEL
                 for i in range(PANEL):
-                    w.without[j * PANEL + i] = w.offsets[row * n_hidden + j * PANEL + i] - weights[i]
+                    w.without[j * PANEL + i] = offsets[j * PANEL + i] - weights[i]
             for i in range(0, size, 64):
                 self.changed(c, w.without, slot + i, min(64, size - i), ones(), w.terms + i)
             for i in range(size):

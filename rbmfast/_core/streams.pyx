@@ -47,5 +47,5 @@ def shuffle(key, order):
                 counter[:] = [0, <uint32_t>i, <uint32_t>(i >> 32), 0]
                 noise().words(stream.key, counter, 1, words)
             pair = words + 2 * (i % 32)
-            j = <isize>(((<uint64_t>pair[0] << 32) | pair[1]) % <uint64_t>(i + 1))
+            j = min(i, <isize>((pair[0] + pair[1] * 2.0**-32) * 2.0**-32 * (i + 1)))
             rows[i], rows[j] = rows[j], rows[i]

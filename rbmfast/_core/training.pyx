@@ -235,6 +235,15 @@ cdef class Trainer(Task):
         self.machine.down_is_current = False
         self.launch(self.n_threads)
 
+    def restart_chains(self, Rows visible not None, key):
+        """Draws the chains' hidden states from these visible ones."""
+        cdef States v = some_rows(&self.v, 0, min(len(visible), self.n_chains))
+        cdef States h = some_rows(&self.h, 0, v.n_rows)
+        cdef Stream stream = open_stream(key[0], key[1])
+        load(&v, visible.checked(v.layout), 0)
+        field(&h, &v, &self.machine.up)
+        sample(&h, &stream)
+
     def load_chains(self, Rows rows not None):
         cdef States chains = some_rows(&self.h, 0, min(len(rows), self.n_chains))
         load(&chains, rows.checked(self.h.layout), 0)

@@ -146,7 +146,7 @@ class Coding:
             )
         elif name == "bernoulli" and flags & found.REAL:
             yield (
-                abs(abs(values.astype(np.float32) - np.float64(0.5)) - 0.5) > 0,
+                abs(abs(values.clip(-1, 2).astype(np.float32) - np.float64(0.5)) - 0.5) > 0,
                 "Bernoulli units give a probability only to the values 0 and 1",
             )
         elif name == "spin" and flags & (found.OUTSIDE | found.REAL):

@@ -19,6 +19,7 @@ from .fitted import FittedRBM
 from .ladder import Ladder
 from .paths import tempering_path
 from .recipe import Recipe
+from .sampling import exactly
 from .validation import Validation
 
 DIVERGED = 1e4
@@ -126,31 +127,19 @@ class Learner:
         if recipe.shuffle:
             order = order.copy()
             streams.shuffle((self.seed, RandomStream.EPOCHS + fitted.n_epochs), order)
-        first_batch = fitted.n_batches_into_epoch
-        order = order[first_batch * recipe.batch_size :]
-        at_start = fitted.n_updates - first_batch
+        at_start = fitted.n_updates - fitted.n_batches_into_epoch
         rate, change = recipe.rate(fitted.n_epochs, fitted.n_epochs_planned, at_start)
         if recipe.algorithm == "tempering":
             self._mount_ladder()
         try:
-            for block in self.data.blocks(order, recipe.batch_size):
-                weights = self.data.weights
-                if weights is not None:
-                    weights = weights[order[block.first : block.first + len(block)]]
-                self.trainer.run(
-                    block,
-                    weights,
-                    first_batch + block.first // recipe.batch_size,
-                    rate,
-                    change / self.n_batches,
-                    recipe.momentum(fitted.n_epochs),
-                )
+            while (done := self.trainer.n_updates - at_start) < self.n_batches:
+                count = self._restart_chains() if recipe.restart_interval else self.n_batches
+                rows = order[done * recipe.batch_size : (done + count) * recipe.batch_size]
+                self._learn(rows, done, rate, change / self.n_batches)
         finally:  # Ctrl-C stops between batches, and the counters must say which
             if recipe.algorithm == "tempering" and fitted.ladder:
                 n_sweeps = recipe.k * (self.trainer.n_updates - fitted.n_updates)
-                fitted.ladder = fitted.ladder.after(
-                    self.trainer.ladders, n_sweeps, fitted.parameters
-                )
+                fitted.ladder = fitted.ladder.after(self.trainer.ladders, n_sweeps, fitted.parameters)
             fitted.n_updates = self.trainer.n_updates
             fitted.n_batches_into_epoch = fitted.n_updates - at_start
             self._refuse_divergence(rate)
@@ -168,6 +157,27 @@ class Learner:
         fitted.n_epochs, fitted.n_batches_into_epoch = fitted.n_epochs + 1, 0
         fitted.history.append(record)
         return record
+
+    def _learn(self, rows: NDArray[np.int64], first_batch: int, rate: float, change: float) -> None:
+        weights, size = self.data.weights, self.recipe.batch_size
+        for block in self.data.blocks(rows, size):
+            self.trainer.run(
+                block,
+                None if weights is None else weights[rows[block.first : block.first + len(block)]],
+                first_batch + block.first // size,
+                rate,
+                change,
+                self.recipe.momentum(self.fitted.n_epochs),
+            )
+
+    def _restart_chains(self) -> int:
+        """Draws the chains exactly if that is due. Returns the updates until it is due again."""
+        n_updates, interval = self.trainer.n_updates, self.recipe.restart_interval
+        if n_updates % interval == 0 and self.machine.largest_parameter() <= self.limit:
+            keys = RandomStream(self.seed, RandomStream.RESTARTS + 4 * n_updates).next_key
+            states = exactly(self.fitted.parameters, self.recipe.n_chains, keys, self.n_threads)
+            self.trainer.restart_chains(Rows(states), keys())
+        return interval - n_updates % interval
 
     def _refuse_divergence(self, rate: float) -> None:
         if self.machine.largest_parameter() > self.limit or (

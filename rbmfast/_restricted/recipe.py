@@ -9,9 +9,12 @@ from .dataset import Dataset
 from .fitted import FittedRBM
 from .initial import learns_sigma
 from .parameters import Parameters
+from .sampling import MOST_STATES
 
 CLASSIC_MOMENTUM: tuple[float, ...] = (0.5,) * 5 + (0.9,)
 MOST_BATCH_VALUES = 1 << 32
+PYTHON_COST = 3e5
+"""Of leaving the engine to draw chains, in the units of `Parameters.step_cost`."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,8 @@ class Recipe:
     algorithm: str
     k: int
     n_chains: int
+    restart_interval: int
+    """Updates between exact draws of the persistent chains; 0 for never."""
     optimizer: str
     centered: bool
     learning_rates: tuple[float, ...]
@@ -45,7 +50,7 @@ class Recipe:
             value = getattr(settings, name)
             return automatic if is_auto(value) else integer(name, value, least)
 
-        algorithm = choice("algorithm", settings.algorithm, ("cd", "pcd", "tempering"))
+        algorithm = choice("algorithm", settings.algorithm, ("auto", "cd", "pcd", "tempering"))
         optimizer = choice("optimizer", settings.optimizer, ("sgd", "adam"))
         asked_batch = count("batch_size", 100)
         batch_size = min(asked_batch, n_rows)
@@ -59,6 +64,7 @@ class Recipe:
                 f" {MOST_BATCH_VALUES:.2g}"
             )
 
+        k = count("k", 5 if algorithm in ("auto", "pcd") else 1)
         rate_falls = is_auto(settings.learning_rate)
         if rate_falls:
             learning_rates: tuple[float, ...] = (_initial_rate(optimizer, p),)
@@ -75,7 +81,8 @@ class Recipe:
         error, sparsity = settings.target_error, settings.sparsity_target
         return cls(
             algorithm=algorithm,
-            k=count("k", 5 if algorithm == "pcd" else 1),
+            k=k,
+            restart_interval=_restart_interval(p, k * n_chains) if algorithm == "auto" else 0,
             n_chains=n_chains,
             optimizer=optimizer,
             centered=flag("centered", settings.centered),
@@ -116,6 +123,13 @@ def _initial_rate(optimizer: str, p: Parameters) -> float:
     if optimizer == "sgd":
         return 0.001 if not (p.visible.is_discrete and p.hidden.is_discrete) else 0.01
     return 0.003 if not (p.visible.is_discrete and p.hidden.is_discrete) else 0.01
+
+
+def _restart_interval(p: Parameters, n_steps: int) -> int:
+    """Persistent chains stay in their modes, so they misjudge the modes' weights. Where a layer
+    can be enumerated, exact draws correct that, for about as much time again as the updates."""
+    interval = (p.enumeration_cost + PYTHON_COST) / (n_steps * p.step_cost)
+    return math.ceil(interval) if interval <= 100 and p.smaller_layer[1] <= MOST_STATES else 0
 
 
 def _n_epochs(n_batches: int, p: Parameters) -> int:
