@@ -1,10 +1,10 @@
 """Fast Boltzmann machines on the CPU."""
 
 from ._config import show_config
-from ._estimate import LogPartition
+from ._estimate import LogPartition, MixingWarning
 from ._model import NotFittedError, load
 from ._restricted.model import RBM
-from ._restricted.sampling import Mixing, MixingWarning
+from ._restricted.sampling import Mixing
 
 __all__ = [
     "RBM",

@@ -1,4 +1,4 @@
-"""Estimates of the log partition function."""
+"""What Monte Carlo estimates report: log Z with its error, and a failure to mix."""
 
 import math
 from dataclasses import dataclass
@@ -6,6 +6,10 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+
+class MixingWarning(UserWarning):
+    """The sampler's budget ended before it could show that it had reached equilibrium."""
 
 
 def log_sum_exp(x: NDArray[np.float64]) -> float:

@@ -3,7 +3,8 @@
 Threads divide each layer's panels between them, so each keeps its weights in its own cache.
 They wait for one another wherever a half-step reads the layer that the last one wrote.
 """
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcmp, memcpy
 
 from .halfstep cimport SQUARE, Couplings, draw_missing_from, field, mean, sample
 from .ladders cimport Ladders
@@ -56,6 +57,7 @@ cdef class Trainer(Task):
     cdef int n_threads
     cdef Worker* workers
     cdef States v, h
+    cdef uint8_t* real_when_drawn  # per visible panel: chains are bits even beside grey data
     # The batches in hand.
     cdef const Matrix* source
     cdef const float* row_weights
@@ -76,6 +78,8 @@ cdef class Trainer(Task):
         cdef isize most_rows = self.batch_size + self.n_chains
         self.v = new_states(self, &machine.visible.layout, most_rows)
         self.h = new_states(self, &machine.hidden.layout, most_rows)
+        self.real_when_drawn = <uint8_t*>self.take(self.v.layout.n_panels, 1)
+        memcpy(self.real_when_drawn, self.v.real, self.v.layout.n_panels)
         self.update = Update(machine, recipe, arrays, most_rows)
 
         cdef double work = <double>most_rows * self.v.layout.n_panels * self.h.layout.n_panels
@@ -107,6 +111,7 @@ cdef class Trainer(Task):
         cdef bint last
         # The chains' hidden states outlive the batch, so they stay put whatever its size.
         h1.bits, h1.values = batch.h.bits, batch.h.values
+        v1.real = self.real_when_drawn
 
         if self.tempered and not self.temper(w, &h1):
             return False
@@ -126,10 +131,12 @@ cdef class Trainer(Task):
             if last:
                 self.update.gather_visible(batch)
             team_wait(w.member)
-            if last and self.persistent:
+            if last and self.persistent and not memcmp(v0.real, v1.real, v0.layout.n_panels):
                 field(&batch.h, &batch.v, &w.up)  # one pass over the weights serves both phases
             else:
                 field(&h1, &v1, &w.up)
+                if last and self.persistent:
+                    field(&h0, &v0, &w.up)
             if self.persistent or not last:
                 sample(&h1, &w.stream)
         mean(&batch.h)

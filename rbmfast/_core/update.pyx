@@ -40,7 +40,19 @@ cdef void step_vector(const Batch* batch, Parameters p, const float* gradient,
     optimizer().step(&rule, p, gradient, 1, width, NULL)
 
 
-cdef void gather(const Side* side, const Batch* batch, Block block, isize panel) noexcept nogil:
+cdef inline Block word_from(const Batch* batch, isize panel, isize first) noexcept nogil:
+    """Up to 64 visible rows. Grey data share no word with the chains, whose states are bits."""
+    cdef bint grey = batch.v.real[panel] and batch.v.layout.kinds[panel] != GAUSSIAN
+    cdef isize stop = batch.n_data if grey and first < batch.n_data else batch.v.n_rows
+    cdef States rows = some_rows(&batch.v, first, min(PANEL, stop - first))
+    cdef Block block = block_at(&rows, panel)
+    if grey and first >= batch.n_data:
+        block.values = NULL
+    return block
+
+
+cdef void gather(const Side* side, const Batch* batch, Block block, isize panel,
+                 bint real_chains) noexcept nogil:
     """Sets a panel's bias gradient, and moves its offsets towards the data's mean."""
     cdef float data[PANEL]
     cdef float chains[PANEL]
@@ -48,8 +60,7 @@ cdef void gather(const Side* side, const Batch* batch, Block block, isize panel)
     block.n_rows = batch.n_data
     linear().column_sums(&block, batch.shares, data, NULL)
     block.n_rows, block.bits = n_chains, block.bits + batch.n_data
-    if block.values:
-        block.values += batch.n_data * PANEL
+    block.values = block.values + batch.n_data * PANEL if real_chains else NULL
     linear().column_sums(&block, batch.shares + batch.n_data, chains, NULL)
     cdef float total = batch.total_share, rate = min(OFFSET_RATE, 1 / total)
     cdef float* gradient = side.gradient + panel * PANEL
@@ -73,7 +84,7 @@ cdef class Update(Arena):
         self.rule = Rule(0, 0, 0.999, 1e-8, recipe.weight_decay, recipe.l1_decay)
         self.centred = recipe.centered
         self.sparsity_target, self.sparsity_cost = recipe.sparsity_target, recipe.sparsity_cost
-        self.n_words = ceil_div(most_rows, PANEL)
+        self.n_words = ceil_div(most_rows, PANEL) + 1
         self.rows_by_unit = <uint64_t*>self.take(n_visible * self.n_words, sizeof(uint64_t))
         self.row_shifts = <float*>self.take(n_visible * n_panels, sizeof(float))
         if recipe.learns_sigma:
@@ -89,16 +100,18 @@ cdef class Update(Arena):
 
     cdef void gather_visible(self, const Batch* batch) noexcept nogil:
         """Sums the visible states, and lists for each unit the rows in which it is on."""
-        cdef isize panel, word
-        cdef Block block
+        cdef isize panel, word, row
+        cdef Block block, rows
         cdef float unused[PANEL]
         for panel in range(batch.v.own.start, batch.v.own.stop):
             block = block_at(&batch.v, panel)
-            gather(&self.visible, batch, block, panel)
-            for word in range(ceil_div(block.n_rows, PANEL)):
-                linear().transpose_bits(block.bits + word * PANEL,
-                                        min(PANEL, block.n_rows - word * PANEL),
+            gather(&self.visible, batch, block, panel, batch.v.layout.kinds[panel] == GAUSSIAN)
+            word = row = 0
+            while row < block.n_rows:
+                rows = word_from(batch, panel, row)
+                linear().transpose_bits(rows.bits, rows.n_rows,
                                         self.rows_by_unit + (panel * self.n_words + word) * PANEL)
+                word, row = word + 1, row + rows.n_rows
             if self.squares and batch.v.layout.kinds[panel] == GAUSSIAN:
                 linear().column_sums(&block, batch.shares, unused, self.squares + panel * PANEL)
 
@@ -111,7 +124,7 @@ cdef class Update(Arena):
         for panel in range(h.own.start, h.own.stop):
             gather(&self.hidden, batch,
                    Block(h.bits, fields_at(h, panel), h.n_rows, h.layout.widths[panel], False),
-                   panel)
+                   panel, True)
             linear().scale_rows(fields_at(h, panel), h.n_rows, h.layout.widths[panel],
                                 batch.scaled_shares,
                                 self.hidden.offsets + panel * PANEL if self.centred
@@ -122,14 +135,13 @@ cdef class Update(Arena):
 
     cdef void step_strip(self, const Batch* batch, isize panel, isize width) noexcept nogil:
         cdef isize n_visible = batch.v.layout.n_panels * PANEL, first = panel * PANEL
-        cdef isize i, j, word, at
+        cdef isize i, j, word, row, at
         cdef float factors[2 * PANEL]
         cdef float shifts[2 * PANEL]
         cdef float* bias_gradient = self.hidden.gradient + first
         cdef const float* offsets = self.hidden.offsets + first
         cdef float push
         cdef Strip means, out = Strip(batch.gradient, SQUARE)
-        cdef States rows
         cdef Block block
         cdef Centring centring
 
@@ -145,14 +157,15 @@ cdef class Update(Arena):
             if self.in_place:
                 out = Strip(self.weights.values + (panel * n_visible + i * PANEL) * PANEL,
                             n_visible * PANEL)
-            for word in range(ceil_div(batch.v.n_rows, PANEL)):
-                rows = some_rows(&batch.v, word * PANEL, min(PANEL, batch.v.n_rows - word * PANEL))
-                block = block_at(&rows, i)
+            word = row = 0
+            while row < batch.v.n_rows:
+                block = word_from(batch, i, row)
                 block = Block(self.rows_by_unit + (i * self.n_words + word) * PANEL, block.values,
                               block.n_columns, block.n_rows, True)
-                means = Strip(fields_at(&batch.h, panel) + word * SQUARE, batch.h.capacity * PANEL)
+                means = Strip(fields_at(&batch.h, panel) + row * PANEL, batch.h.capacity * PANEL)
                 multiply(&block, means,
                          zeros() if word == 0 and not self.in_place else NULL, out, width)
+                word, row = word + 1, row + block.n_columns
             if self.in_place:
                 continue
             for j in range(ceil_div(width, PANEL)):

@@ -139,10 +139,14 @@ class Learner:
         finally:  # Ctrl-C stops between batches, and the counters must say which
             if recipe.algorithm == "tempering" and fitted.ladder:
                 n_sweeps = recipe.k * (self.trainer.n_updates - fitted.n_updates)
-                fitted.ladder = fitted.ladder.after(self.trainer.ladders, n_sweeps, fitted.parameters)
+                fitted.ladder = fitted.ladder.after(
+                    self.trainer.ladders, n_sweeps, fitted.parameters
+                )
             fitted.n_updates = self.trainer.n_updates
             fitted.n_batches_into_epoch = fitted.n_updates - at_start
             self._refuse_divergence(rate)
+        if fitted.parameters.is_all_real:
+            fitted.parameters.limit_real_gain()
         record = {
             "epoch": fitted.n_epochs + 1,
             "reconstruction_error": self.data.reconstruction_error(

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._checks import choice, finite_array, flag, integer, row_weights
 from .._core import rows as found
-from .._estimate import LogPartition
+from .._estimate import LogPartition, MixingWarning
 from .._model import Model, RandomStream
 from .._storage import Tree
 from .._table import Table
@@ -20,7 +20,7 @@ from .parameters import Parameters, Shape
 from .partition import log_partition
 from .queries import Queries
 from .recipe import Recipe
-from .sampling import Mixing, MixingWarning, at_equilibrium
+from .sampling import Mixing, at_equilibrium
 
 MOST_STEPS = 1 << 30
 

@@ -24,6 +24,7 @@ from .coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column
 
 MOST_WEIGHTS = 1 << 33
 LARGEST_WEIGHT = 1e18
+MOST_GAIN = 0.998
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
@@ -158,6 +159,16 @@ class Parameters:
             images = states @ w.T
             states = images @ w
         return float(np.linalg.norm(images, axis=1).max())
+
+    def limit_real_gain(self) -> None:
+        """For training only: shortens any direction that would make Z infinite."""
+        slots, n_hidden = self.visible.gaussian_slots, self.hidden.n_units
+        panels = self.machine.weights
+        w = panels[:, slots].transpose(1, 0, 2).reshape(len(slots), -1)
+        left, gains, right = np.linalg.svd(w[:, :n_hidden], full_matrices=False)
+        if gains[0] > MOST_GAIN:
+            w[:, :n_hidden] -= (left * np.maximum(gains - MOST_GAIN, 0)) @ right
+            panels[:, slots] = w.reshape(len(slots), -1, PANEL_WIDTH).transpose(1, 0, 2)
 
     def require_normalisable(self) -> None:
         if not self.is_all_real:

@@ -51,6 +51,8 @@ class Recipe:
             return automatic if is_auto(value) else integer(name, value, least)
 
         algorithm = choice("algorithm", settings.algorithm, ("auto", "cd", "pcd", "tempering"))
+        if algorithm == "auto" and p.is_all_real:  # persistent chains can run off to infinity
+            algorithm = "cd"
         optimizer = choice("optimizer", settings.optimizer, ("sgd", "adam"))
         asked_batch = count("batch_size", 100)
         batch_size = min(asked_batch, n_rows)
@@ -64,7 +66,7 @@ class Recipe:
                 f" {MOST_BATCH_VALUES:.2g}"
             )
 
-        k = count("k", 5 if algorithm in ("auto", "pcd") else 1)
+        k = count("k", 1 if settings.algorithm == "cd" else 5)
         rate_falls = is_auto(settings.learning_rate)
         if rate_falls:
             learning_rates: tuple[float, ...] = (_initial_rate(optimizer, p),)
@@ -115,7 +117,11 @@ class Recipe:
         if not self.rate_falls:
             return rate, 0
         if epoch < n_planned:
-            return rate * (1 - epoch / n_planned), -rate / n_planned
+            # Half a cosine. Its long, low tail lets the chains catch up with the model.
+            start, end = (
+                rate * math.cos(math.pi / 2 * e / n_planned) ** 2 for e in (epoch, epoch + 1)
+            )
+            return start, end - start
         return rate / math.sqrt(1 + n_updates / 100), 0  # no end is in sight
 
 

@@ -26,10 +26,6 @@ MOST_SPACING = 1000
 """Row steps that one more sample may cost, beyond the budget."""
 
 
-class MixingWarning(UserWarning):
-    """The sampler's budget ended before it could show that it had reached equilibrium."""
-
-
 @dataclass(frozen=True)
 class Mixing:
     """How `sample` fared. Exact sampling has no ladder, and so has empty arrays."""
