@@ -54,7 +54,7 @@ class Learner:
         self.n_batches = math.ceil(len(data.rows) / recipe.batch_size)
         self.monitored = data.rows
         if recipe.target_error is None:  # a sample will do, and costs a few percent of an epoch
-            self.monitored = data.evenly_spaced(max(100, min(len(data.rows) // 50, 1000)))
+            self.monitored = data.evenly_spaced(max(48, min(len(data.rows) // 100, 1000)))
 
     def _optimizer_arrays(self) -> dict[str, NDArray[Any]]:
         fitted, recipe, shape = self.fitted, self.recipe, self.fitted.parameters.shape

@@ -295,14 +295,13 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         n_chains = integer("n_chains", n_chains, 2)
         if n_steps is not None:
             n_steps = integer("n_steps", n_steps, 1, MOST_STEPS)
-            return log_partition(
-                fitted, method, n_chains, n_steps, self._stream.next_key, self._threads
-            )
-        name = f"log Z {method} {n_chains}"
-        if name not in cache:  # its own stream, so that scoring neither varies nor moves sampling
+        if (method, n_chains, n_steps) != ("auto", 100, None):
+            keys = self._stream.next_key
+            return log_partition(fitted, method, n_chains, n_steps, keys, self._threads)
+        if "log Z" not in cache:  # its own stream, so that scoring neither varies nor moves sampling
             keys = RandomStream(self._stream.seed, RandomStream.SCORING).next_key
-            cache[name] = log_partition(fitted, method, n_chains, None, keys, self._threads)
-        return cache[name]
+            cache["log Z"] = log_partition(fitted, method, n_chains, None, keys, self._threads)
+        return cache["log Z"]
 
     def _about(self, X: Any, name: str = "X") -> Queries:
         fitted, table = self._learned, Table.of(X, name)

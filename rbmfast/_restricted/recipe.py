@@ -91,7 +91,7 @@ class Recipe:
             learning_rates=learning_rates,
             rate_falls=rate_falls,
             momenta=momenta,
-            weight_decay=2 / max(fitted.n_rows_known, n_rows, 100)
+            weight_decay=3 / max(fitted.n_rows_known, n_rows, 100)
             if is_auto(settings.weight_decay)
             else number("weight_decay", settings.weight_decay),
             l1_decay=number("l1_decay", settings.l1_decay),
@@ -126,9 +126,11 @@ class Recipe:
 
 
 def _initial_rate(optimizer: str, p: Parameters) -> float:
-    if optimizer == "sgd":
-        return 0.001 if not (p.visible.is_discrete and p.hidden.is_discrete) else 0.01
-    return 0.003 if not (p.visible.is_discrete and p.hidden.is_discrete) else 0.01
+    """Every hidden unit's step adds to a visible unit's field, so more of them need less."""
+    rate = 0.01 if optimizer == "sgd" else min(0.02, 0.08 / math.sqrt(p.hidden.n_units))
+    if not p.hidden.is_discrete:
+        rate /= 4
+    return rate / 10 if optimizer == "sgd" and not p.visible.is_discrete else rate
 
 
 def _restart_interval(p: Parameters, n_steps: int) -> int:
@@ -139,4 +141,6 @@ def _restart_interval(p: Parameters, n_steps: int) -> int:
 
 
 def _n_epochs(n_batches: int, p: Parameters) -> int:
-    return math.ceil(6000 / n_batches)
+    """A few seconds' worth of updates, within bounds that quality sets."""
+    n_updates = min(max(3e7 / p.step_cost, 3000), 20_000)
+    return min(math.ceil(n_updates / n_batches), 1000)
