@@ -1,0 +1,28 @@
+"""Categorical units on the Kunitz domain: do samples have the held-out rows' covariances?"""
+
+import numpy as np
+import public_data as data
+
+from rbmfast import RBM
+from rbmfast.reference.units import Categorical
+
+parser = data.arguments(__doc__)
+parser.add_argument("--threads", type=int)
+options = parser.parse_args()
+
+# Duplicates are dropped, or the held-out rows would include training rows.
+rows = np.random.default_rng(0).permutation(np.unique(data.proteins(options.data), axis=0))
+train, test = np.split(rows, [len(rows) * 3 // 4])
+
+
+def covariances(codes: np.ndarray) -> np.ndarray:
+    """Between the amino acids at every two different sites."""
+    site = np.arange(codes.shape[1]).repeat(21)
+    return np.cov(Categorical(21).one_hot(codes).T)[site[:, None] < site]
+
+
+rbm = RBM(visible="categorical", n_categories=21, random_state=0, n_threads=options.threads)
+samples, mixing = rbm.fit(train).sample(5000, return_mixing=True)
+for name, codes in (("samples", samples), ("training rows", train)):
+    print(f"{name}: Pearson r = {np.corrcoef(covariances(codes), covariances(test))[0, 1]:.3f}")
+print(f"tempering: {len(mixing.betas)} rungs, converged: {mixing.converged}")
