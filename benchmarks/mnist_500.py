@@ -28,7 +28,6 @@ if options.validate:
 rbm = RBM(500, k=10, n_epochs=options.epochs, random_state=0, n_threads=options.threads).fit(train)
 log_z = rbm.log_partition(n_steps=30_000)
 weight = -rbm.free_energy(test).mean()
-print(
-    f"log-likelihood by AIS {weight - log_z.forward:.2f}, by reverse AIS {weight - log_z.reverse:.2f}"
-)
+print(f"log-likelihood by AIS: {weight - log_z.forward:.2f}")
+print(f"log-likelihood by reverse AIS: {weight - log_z.reverse:.2f}")
 print(f"{time.perf_counter() - start:.0f} s, of which {time.process_time():.0f} s of CPU")

@@ -3,6 +3,7 @@
 from ._config import show_config
 from ._estimate import LogPartition, MixingWarning
 from ._model import NotFittedError, load
+from ._ranks import RankError
 from ._restricted.model import RBM
 from ._restricted.sampling import Mixing
 
@@ -12,6 +13,7 @@ __all__ = [
     "Mixing",
     "MixingWarning",
     "NotFittedError",
+    "RankError",
     "load",
     "show_config",
 ]

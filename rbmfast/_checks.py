@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._ranks import ALONE, Ranks
+
 LARGEST_COUNT = 2**31 - 1
 
 
@@ -74,14 +76,19 @@ def finite_array(name: str, value: Any, shape: tuple[int | None, ...]) -> NDArra
     return array.astype(np.float64)
 
 
-def row_weights(sample_weight: Any, n_rows: int) -> NDArray[np.float32] | None:
+def row_weights(
+    sample_weight: Any, n_rows: int, ranks: Ranks = ALONE
+) -> NDArray[np.float32] | None:
     """Scaled so that those above zero have mean 1."""
     if sample_weight is None:
         return None
     weights = finite_array("sample_weight", sample_weight, (n_rows,))
     if weights.min() < 0 or not weights.any():
         raise ValueError("sample_weight must have no negative entry, and not be all zero")
-    weights /= weights.max()
-    weights /= weights[weights > 0].mean()
+    weights /= max(ranks.gather("sample_weight", weights.max()))
+    total, count = ranks.total(
+        "sample_weight", np.array([weights.sum(), np.count_nonzero(weights)])
+    )
+    weights *= count / total
     # A share too small for float32 would make a batch's total weight zero.
     return np.where(weights < 1e-20, 0, weights).astype(np.float32)

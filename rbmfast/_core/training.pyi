@@ -1,3 +1,4 @@
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ class Trainer:
         key: tuple[int, int],
         n_updates: int,
         n_threads: int,
+        add_up: Callable[[NDArray[np.float32]], None] | None = None,
     ) -> None: ...
     def run(
         self,

@@ -43,10 +43,15 @@ cdef inline int wait(const Worker* w) noexcept nogil:
 
 
 cdef class Trainer(Task):
-    """Trains `machine`, and updates the optimiser's `arrays`, in place."""
+    """Trains `machine`, and updates the optimiser's `arrays`, in place.
+
+    `add_up(array)` sums an array in place over the processes that share the batches.
+    """
 
     cdef Machine machine
     cdef Update update
+    cdef object add_up
+    cdef bint exchange_failed
     cdef public Ladders ladders
     cdef const float* fill_bias
     cdef readonly uint64_t n_updates
@@ -66,7 +71,8 @@ cdef class Trainer(Task):
     cdef isize first_batch
 
     def __init__(self, Machine machine not None, recipe, arrays, key, uint64_t n_updates,
-                 int n_threads):
+                 int n_threads, add_up=None):
+        self.add_up = add_up
         self.machine, self.n_updates = machine, n_updates
         self.seed, self.first_call = key
         self.k, self.batch_size, self.n_chains = recipe.k, recipe.batch_size, recipe.n_chains
@@ -80,7 +86,7 @@ cdef class Trainer(Task):
         self.h = new_states(self, &machine.hidden.layout, most_rows)
         self.real_when_drawn = <uint8_t*>self.take(self.v.layout.n_panels, 1)
         memcpy(self.real_when_drawn, self.v.real, self.v.layout.n_panels)
-        self.update = Update(machine, recipe, arrays, most_rows)
+        self.update = Update(machine, recipe, arrays, most_rows, add_up is not None)
 
         cdef double work = <double>most_rows * self.v.layout.n_panels * self.h.layout.n_panels
         self.n_threads = <int>max(1.0, min(n_threads, work * SQUARE / WORK_PER_THREAD,
@@ -140,8 +146,25 @@ cdef class Trainer(Task):
             if self.persistent or not last:
                 sample(&h1, &w.stream)
         mean(&batch.h)
+        self.update.gather_hidden(batch)
+        if self.update.whole_gradient and not self.exchange(w):
+            return False
         self.update.step_weights_and_hidden(batch)
         return True
+
+    cdef bint exchange(self, Worker* w) noexcept nogil:
+        """Adds in the other processes' parts of the batch."""
+        team_wait(w.member)
+        if w.member.rank == 0:
+            self.update.total_share[0] = w.batch.total_share
+            with gil:
+                try:
+                    self.add_up(self.update.sums)
+                except BaseException as error:
+                    self.interruption, self.exchange_failed = error, True
+        team_wait(w.member)
+        w.batch.total_share = self.update.total_share[0]
+        return not self.exchange_failed
 
     cdef bint fill_missing(self, Worker* w, const States* v0) noexcept nogil:
         """Draws the missing values, by Gibbs sampling with the observed ones clamped."""

@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from .layer cimport States
 from .machine cimport Machine
-from .native cimport Parameters, Rule, isize
+from .native cimport Parameters, Rule, Strip, isize
 from .runtime cimport Arena
 
 
@@ -22,12 +22,16 @@ cdef struct Side:
     Parameters bias
     float* offsets  # running means of the units, given the data
     float* gradient
+    float* data  # the data's part of the gradient
 
 
 cdef class Update(Arena):
     cdef Machine machine
     cdef Parameters weights
     cdef Side visible, hidden
+    cdef object sums
+    cdef float* total_share
+    cdef float* whole_gradient
     cdef Rule rule
     cdef bint centred, in_place
     cdef float sparsity_target, sparsity_cost
@@ -40,6 +44,9 @@ cdef class Update(Arena):
     cdef Parameters log_sigma
 
     cdef void gather_visible(self, const Batch* batch) noexcept nogil
+    cdef void gather_hidden(self, const Batch* batch) noexcept nogil
+    cdef void gradient_block(self, const Batch* batch, isize panel, isize visible_panel,
+                             Strip out) noexcept nogil
     cdef void step_weights_and_hidden(self, const Batch* batch) noexcept nogil
     cdef void step_visible(self, const Batch* batch) noexcept nogil
     cdef void step_strip(self, const Batch* batch, isize panel, isize width) noexcept nogil

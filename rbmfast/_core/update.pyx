@@ -15,8 +15,10 @@ from libc.string cimport memset
 
 from .halfstep cimport SQUARE, multiply, strip_width, zeros
 from .layer cimport block_at, fields_at, some_rows
-from .native cimport GAUSSIAN, PANEL, Block, Centring, Strip, ceil_div
+from .native cimport GAUSSIAN, PANEL, Block, Centring, ceil_div
 from .runtime cimport linear, optimizer
+
+import numpy as np
 
 cdef float OFFSET_RATE = 0.01  # of the running means
 cdef float LARGEST_SIGMA_STEP = 0.5  # in log sigma
@@ -27,10 +29,11 @@ cdef Parameters with_moments(Arena arena, float* values, arrays, str name, isize
                       <float*>arena.borrow(arrays.get(name + "_second"), count, 4))
 
 
-cdef Side new_side(Arena arena, const float* bias, arrays, str name, isize count) except *:
+cdef Side new_side(Arena arena, const float* bias, arrays, str name, isize count,
+                   float* sums) except *:
     return Side(with_moments(arena, <float*>bias, arrays, name + "_bias", count),
                 <float*>arena.borrow(arrays[name + "_offsets"], count, sizeof(float)),
-                <float*>arena.take(count, sizeof(float)))
+                sums, sums + count)
 
 
 cdef void step_vector(const Batch* batch, Parameters p, const float* gradient,
@@ -53,8 +56,8 @@ cdef inline Block word_from(const Batch* batch, isize panel, isize first) noexce
 
 cdef void gather(const Side* side, const Batch* batch, Block block, isize panel,
                  bint real_chains) noexcept nogil:
-    """Sets a panel's bias gradient, and moves its offsets towards the data's mean."""
-    cdef float data[PANEL]
+    """Sets a panel's bias gradient, and the data's part of it."""
+    cdef float* data = side.data + panel * PANEL
     cdef float chains[PANEL]
     cdef isize i, n_chains = block.n_rows - batch.n_data
     block.n_rows = batch.n_data
@@ -62,25 +65,39 @@ cdef void gather(const Side* side, const Batch* batch, Block block, isize panel,
     block.n_rows, block.bits = n_chains, block.bits + batch.n_data
     block.values = block.values + batch.n_data * PANEL if real_chains else NULL
     linear().column_sums(&block, batch.shares + batch.n_data, chains, NULL)
-    cdef float total = batch.total_share, rate = min(OFFSET_RATE, 1 / total)
-    cdef float* gradient = side.gradient + panel * PANEL
-    cdef float* offsets = side.offsets + panel * PANEL
     for i in range(block.n_columns):
-        gradient[i] = data[i] + chains[i]
-        offsets[i] += rate * (data[i] - total * offsets[i])
+        side.gradient[panel * PANEL + i] = data[i] + chains[i]
+
+
+cdef void move_offsets(const Side* side, const Batch* batch, isize first,
+                       isize width) noexcept nogil:
+    cdef float total = batch.total_share, rate = min(OFFSET_RATE, 1 / total)
+    cdef isize i
+    for i in range(first, first + width):
+        side.offsets[i] += rate * (side.data[i] - total * side.offsets[i])
 
 
 cdef class Update(Arena):
-    """Changes a machine, and the optimiser's `arrays`, in place."""
+    """Changes a machine, and the optimiser's `arrays`, in place.
 
-    def __init__(self, Machine machine not None, recipe, arrays, isize most_rows):
+    All that a step needs from the batch is in `sums`. If processes share the batch, that includes
+    the weights' gradient, and they add their `sums` together before the step.
+    """
+
+    def __init__(self, Machine machine not None, recipe, arrays, isize most_rows, bint shared):
         cdef isize n_visible = machine.visible.layout.n_panels * PANEL
         cdef isize n_panels = machine.hidden.layout.n_panels, n_hidden = n_panels * PANEL
         self.machine = machine
         self.weights = with_moments(self, machine.up.weights, arrays, "weights",
                                     n_visible * n_hidden)
-        self.visible = new_side(self, machine.down.bias, arrays, "visible", n_visible)
-        self.hidden = new_side(self, machine.up.bias, arrays, "hidden", n_hidden)
+        cdef isize n_sums = 3 * n_visible + 2 * n_hidden + PANEL
+        self.sums = np.zeros(n_sums + shared * n_visible * n_hidden, np.float32)
+        cdef float* sums = <float*>self.borrow(self.sums, len(self.sums), sizeof(float))
+        self.visible = new_side(self, machine.down.bias, arrays, "visible", n_visible, sums)
+        self.hidden = new_side(self, machine.up.bias, arrays, "hidden", n_hidden,
+                               sums + 3 * n_visible)
+        self.total_share = sums + n_sums - PANEL
+        self.whole_gradient = sums + n_sums if shared else NULL
         self.rule = Rule(0, 0, 0.999, 1e-8, recipe.weight_decay, recipe.l1_decay)
         self.centred = recipe.centered
         self.sparsity_target, self.sparsity_cost = recipe.sparsity_target, recipe.sparsity_cost
@@ -91,12 +108,12 @@ cdef class Update(Arena):
             self.largest_scale = <double*>self.borrow(arrays["largest_scale"], n_visible, 8)
             self.log_sigma = with_moments(self, <float*>self.take(n_visible, sizeof(float)),
                                           arrays, "log_sigma", n_visible)
-            self.squares = <float*>self.take(n_visible, sizeof(float))
+            self.squares = sums + 2 * n_visible
             self.field_dots = <double*>self.take(n_visible * n_panels, sizeof(double))
         # Plain SGD needs no gradient matrix, and skips the weights of units that stayed off.
         self.in_place = self.weights.first == NULL and not (
             recipe.centered or recipe.learns_sigma or recipe.weight_decay or recipe.l1_decay
-            or recipe.sparsity_cost)
+            or recipe.sparsity_cost or shared)
 
     cdef void gather_visible(self, const Batch* batch) noexcept nogil:
         """Sums the visible states, and lists for each unit the rows in which it is on."""
@@ -115,9 +132,9 @@ cdef class Update(Arena):
             if self.squares and batch.v.layout.kinds[panel] == GAUSSIAN:
                 linear().column_sums(&block, batch.shares, unused, self.squares + panel * PANEL)
 
-    cdef void step_weights_and_hidden(self, const Batch* batch) noexcept nogil:
+    cdef void gather_hidden(self, const Batch* batch) noexcept nogil:
         """Needs every thread's `gather_visible`. Overwrites the hidden means."""
-        cdef isize panel, row
+        cdef isize panel, row, i, stride = batch.v.layout.n_panels * SQUARE
         cdef const States* h = &batch.h
         for row in range(h.n_rows):
             batch.scaled_shares[row] = batch.shares[row] * (batch.rule.rate if self.in_place else 1)
@@ -130,19 +147,41 @@ cdef class Update(Arena):
                                 self.hidden.offsets + panel * PANEL if self.centred
                                 else <float*>zeros(),
                                 zeros())
-        for panel in range(h.own.start, h.own.stop, 2):
-            self.step_strip(batch, panel, strip_width(h.layout, panel, h.own.stop))
+        if self.whole_gradient:
+            for panel in range(h.own.start, h.own.stop, 2):
+                for i in range(batch.v.layout.n_panels):
+                    self.gradient_block(
+                        batch, panel, i,
+                        Strip(self.whole_gradient + panel * stride + i * SQUARE, stride))
+
+    cdef void gradient_block(self, const Batch* batch, isize panel, isize visible_panel,
+                             Strip out) noexcept nogil:
+        """v' @ (the scaled hidden means), for one visible panel and a strip of hidden ones."""
+        cdef isize word = 0, row = 0, width = strip_width(batch.h.layout, panel, batch.h.own.stop)
+        cdef Block block
+        while row < batch.v.n_rows:
+            block = word_from(batch, visible_panel, row)
+            block = Block(self.rows_by_unit + (visible_panel * self.n_words + word) * PANEL,
+                          block.values, block.n_columns, block.n_rows, True)
+            multiply(&block,
+                     Strip(fields_at(&batch.h, panel) + row * PANEL, batch.h.capacity * PANEL),
+                     zeros() if word == 0 and not self.in_place else NULL, out, width)
+            word, row = word + 1, row + block.n_columns
+
+    cdef void step_weights_and_hidden(self, const Batch* batch) noexcept nogil:
+        cdef isize panel
+        for panel in range(batch.h.own.start, batch.h.own.stop, 2):
+            self.step_strip(batch, panel, strip_width(batch.h.layout, panel, batch.h.own.stop))
 
     cdef void step_strip(self, const Batch* batch, isize panel, isize width) noexcept nogil:
         cdef isize n_visible = batch.v.layout.n_panels * PANEL, first = panel * PANEL
-        cdef isize i, j, word, row, at
+        cdef isize i, j, at
         cdef float factors[2 * PANEL]
         cdef float shifts[2 * PANEL]
         cdef float* bias_gradient = self.hidden.gradient + first
         cdef const float* offsets = self.hidden.offsets + first
         cdef float push
-        cdef Strip means, out = Strip(batch.gradient, SQUARE)
-        cdef Block block
+        cdef Strip out = Strip(batch.gradient, SQUARE)
         cdef Centring centring
 
         memset(factors, 0, sizeof(factors))
@@ -154,28 +193,23 @@ cdef class Update(Arena):
             bias_gradient[j] += push
 
         for i in range(batch.v.layout.n_panels):
+            at = (panel * n_visible + i * PANEL) * PANEL
             if self.in_place:
-                out = Strip(self.weights.values + (panel * n_visible + i * PANEL) * PANEL,
-                            n_visible * PANEL)
-            word = row = 0
-            while row < batch.v.n_rows:
-                block = word_from(batch, i, row)
-                block = Block(self.rows_by_unit + (i * self.n_words + word) * PANEL, block.values,
-                              block.n_columns, block.n_rows, True)
-                means = Strip(fields_at(&batch.h, panel) + row * PANEL, batch.h.capacity * PANEL)
-                multiply(&block, means,
-                         zeros() if word == 0 and not self.in_place else NULL, out, width)
-                word, row = word + 1, row + block.n_columns
-            if self.in_place:
+                self.gradient_block(batch, panel, i,
+                                    Strip(self.weights.values + at, n_visible * PANEL))
                 continue
+            if self.whole_gradient:
+                out = Strip(self.whole_gradient + at, n_visible * PANEL)
+            else:
+                self.gradient_block(batch, panel, i, out)
             for j in range(ceil_div(width, PANEL)):
                 at = (panel + j) * n_visible + i * PANEL
                 if self.squares and batch.v.layout.kinds[i] == GAUSSIAN:
-                    self.add_field_dots(panel + j, i, out.data + j * SQUARE)
+                    self.add_field_dots(panel + j, i, out.data + j * out.stride)
                 centring = Centring(self.visible.offsets + i * PANEL, offsets + j * PANEL,
                                     &factors[j * PANEL], self.row_shifts + at, &shifts[j * PANEL])
                 optimizer().step(&batch.rule, offset_by(self.weights, at * PANEL),
-                                 out.data + j * SQUARE, block.n_rows,
+                                 out.data + j * out.stride, batch.v.layout.widths[i],
                                  batch.h.layout.widths[panel + j],
                                  &centring if self.centred or self.sparsity_cost else NULL)
 
@@ -183,6 +217,7 @@ cdef class Update(Arena):
         if self.centred:
             for j in range(width):
                 self.hidden.bias.values[first + j] -= shifts[j]
+        move_offsets(&self.hidden, batch, first, width)
 
     cdef void add_field_dots(self, isize panel, isize visible_panel,
                              const float* gradient) noexcept nogil:
@@ -215,6 +250,7 @@ cdef class Update(Arena):
                     shifts = self.row_shifts + j * n_visible
                     for i in range(first, first + width):
                         bias[i] -= shifts[i]
+            move_offsets(&self.visible, batch, first, width)
 
     cdef void step_sigma(self, const Batch* batch, isize panel) noexcept nogil:
         """States are (datum - shift)/sigma, so d log sigma = sum_r c_r v_r (v_r - a - W h_r)."""

@@ -12,6 +12,7 @@ from .._core.layer import PANEL_WIDTH, Layer
 from .._core.machine import Machine
 from .._core.rows import Rows
 from .._core.survey import survey
+from .._ranks import ALONE, Ranks
 from .._table import BLOCK_ROWS, Index, Table
 from .coding import Coding
 
@@ -23,7 +24,10 @@ class ColumnSummary(NamedTuple):
 
 
 def summarise(
-    table: Table, columns: NDArray[np.int64], weights: NDArray[np.float32] | None
+    table: Table,
+    columns: NDArray[np.int64],
+    weights: NDArray[np.float32] | None,
+    ranks: Ranks = ALONE,
 ) -> ColumnSummary:
     """Of the finite values in some columns. Others are left for `Dataset` to judge."""
     sums = np.zeros((3, len(columns)))
@@ -44,7 +48,13 @@ def summarise(
             sums[0] += shares.sum() if known.all() else np.einsum("r,ri->i", shares, known)
             sums[1] += np.einsum("r,ri->i", shares, values)
             sums[2] += np.einsum("r,ri,ri->i", shares, values, values)
+    parts = ranks.gather("column summary", (origin, sums))
+    origin = np.nan_to_num(np.fmin.reduce([part[0] for part in parts]))
     with np.errstate(all="ignore"):
+        sums = np.zeros_like(sums)
+        for own_origin, (count, linear, square) in parts:
+            gap = np.nan_to_num(own_origin - origin)
+            sums += count, linear + gap * count, square + gap * (2 * linear + gap * count)
         mean, square = sums[1:] / np.maximum(sums[0], 1e-300)
         spread = np.sqrt(np.maximum(square - mean**2, 0))
     spread[spread == 0] = 1
@@ -53,7 +63,7 @@ def summarise(
             f"{table.name}'s {table.column_label(columns[extreme][0])} varies too much or too"
             " little: its standard deviation must be from 1e-30 to 1e30"
         )
-    return ColumnSummary(np.nan_to_num(origin) + mean, spread)
+    return ColumnSummary(origin + mean, spread)
 
 
 class Dataset:
@@ -66,8 +76,10 @@ class Dataset:
         coding: Coding,
         layer: Layer,
         n_threads: int,
+        ranks: Ranks = ALONE,
     ) -> None:
-        self.table, self.weights, self.coding = table, weights, coding
+        """With several ranks the table is one shard, and the summaries are of them all."""
+        self.table, self.weights, self.coding, self.ranks = table, weights, coding, ranks
         self.rows = np.arange(table.n_rows) if weights is None else np.flatnonzero(weights)
         """Those that count."""
         self.packed: NDArray[np.uint64] | None = None
@@ -88,10 +100,16 @@ class Dataset:
         if flags & (found.REAL | found.MISSING):
             self.packed = None
         self.flags, self.has_missing = flags, bool(flags & found.MISSING)
-        n_known = np.maximum(len(self.rows) - sums[1], 0)
+        self.n_rows_in_all = ranks.total("rows", len(self.rows))
+        sums = ranks.total("unit sums", sums)
+        n_known = np.maximum(self.n_rows_in_all - sums[1], 0)
         self.unit_means = sums[0] / np.maximum(n_known, 1e-30)
         smoothed = np.clip((sums[0] + 0.5) / (n_known + 1), 1e-9, 1 - 1e-9)
         self.independent_bias = coding.independent_bias(smoothed).astype(np.float32)
+
+    def pooled(self, mean: float) -> float:
+        """A mean over this rank's rows, as one over all ranks' rows."""
+        return self.ranks.total("a mean", mean * (len(self.rows) / self.n_rows_in_all))
 
     def evenly_spaced(self, most: int) -> NDArray[np.int64]:
         count = min(most, len(self.rows))

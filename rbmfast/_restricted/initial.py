@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from .._checks import choice, finite_array, integer, is_auto
 from .._core import streams
-from .._core.layer import Layer
 from .._model import RandomStream
+from .._ranks import Ranks
 from .._table import Table
 from .coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column_types
 from .dataset import Dataset, summarise
@@ -26,7 +26,7 @@ def hidden_coding(setting: Any, n_hidden: Any) -> Coding:
     return Coding([choice("hidden", setting, HIDDEN_TYPES)] * count)
 
 
-def visible_coding(setting: Any, n_categories: Any, table: Table) -> Coding:
+def visible_coding(setting: Any, n_categories: Any, table: Table, ranks: Ranks) -> Coding:
     types = column_types("visible", setting, table.n_columns, VISIBLE_TYPES)
     if "categorical" not in types:
         return Coding(types)
@@ -35,6 +35,7 @@ def visible_coding(setting: Any, n_categories: Any, table: Table) -> Coding:
     largest = np.zeros(table.n_columns)
     for _, block in table.dense_blocks():
         largest = np.fmax(largest, np.fmax.reduce(block))
+    largest = np.max(ranks.gather("categories", largest), 0)
     # A code past the limit is refused when the data are read, with its place.
     return Coding(
         types, category_counts(types, np.minimum(largest + 1, MOST_CATEGORIES).astype(int))
@@ -88,22 +89,22 @@ def fixed_sigma(sigma: Any, coding: Coding) -> NDArray[np.float64]:
     return values
 
 
-def visible_layer(
-    coding: Coding, sigma: Any, table: Table, weights: NDArray[np.float32] | None
-) -> Layer:
-    """Gaussian columns are centred on their means. A learned sigma starts at their spread."""
-    mean, spread = summarise(table, coding.gaussian_columns, weights)
-    return coding.layer(mean, spread if learns_sigma(sigma) else fixed_sigma(sigma, coding))
-
-
 def new_model(
-    settings: Any, table: Table, weights: NDArray[np.float32] | None, seed: int, n_threads: int
+    settings: Any,
+    table: Table,
+    weights: NDArray[np.float32] | None,
+    seed: int,
+    n_threads: int,
+    ranks: Ranks,
 ) -> tuple[FittedRBM, Dataset]:
     """Small random weights, and biases that fit each column by itself."""
-    visible = visible_coding(settings.visible, settings.n_categories, table)
+    visible = visible_coding(settings.visible, settings.n_categories, table, ranks)
     shape = Shape(visible, hidden_coding(settings.hidden, settings.n_hidden))
-    layer = visible_layer(visible, settings.sigma, table, weights)
-    data = Dataset(table, weights, visible, layer, n_threads)
+    # Gaussian columns are centred on their means. A learned sigma starts at their spread.
+    mean, spread = summarise(table, visible.gaussian_columns, weights, ranks)
+    sigma = spread if learns_sigma(settings.sigma) else fixed_sigma(settings.sigma, visible)
+    layer = visible.layer(mean, sigma)
+    data = Dataset(table, weights, visible, layer, n_threads, ranks)
     couplings = streams.normals(
         (seed, RandomStream.INITIAL), visible.n_units * shape.hidden.n_units
     )
@@ -127,10 +128,12 @@ def continued(
     table: Table,
     weights: NDArray[np.float32] | None,
     n_threads: int,
+    ranks: Ranks,
 ) -> tuple[FittedRBM, Dataset]:
     """A copy of a model, to be trained further."""
     fitted = earlier.copy()
     p = fitted.parameters
+    ranks.agree("model to resume", (fitted.n_updates, float(p.machine.hidden_bias.sum())))
     table.require_columns(p.visible.n_columns, fitted.column_names)
     types = column_types("visible", settings.visible, p.visible.n_columns, VISIBLE_TYPES)
     if (types, settings.hidden, settings.n_hidden) != (
@@ -140,6 +143,6 @@ def continued(
     ):
         raise ValueError("n_hidden, visible or hidden has changed: call fit to start afresh")
     if fitted.least_sigma is None and learns_sigma(settings.sigma):
-        spread = summarise(table, p.visible.gaussian_columns, weights).spread
+        spread = summarise(table, p.visible.gaussian_columns, weights, ranks).spread
         fitted.least_sigma = np.minimum(np.exp(p.log_sigma), LEAST_SIGMA * spread)
-    return fitted, Dataset(table, weights, p.visible, p.machine.visible, n_threads)
+    return fitted, Dataset(table, weights, p.visible, p.machine.visible, n_threads, ranks)

@@ -1,9 +1,9 @@
 """The epochs of an RBM's training. The batches of each run in the engine."""
 
-import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -37,7 +37,8 @@ class Learner:
         self, fitted: FittedRBM, data: Dataset, recipe: Recipe, seed: int, n_threads: int
     ) -> None:
         self.fitted, self.data, self.recipe = fitted, data, recipe
-        self.seed, self.n_threads = seed, n_threads
+        self.ranks, self.n_threads = data.ranks, n_threads
+        self.seed = data.ranks.own_seed(seed)
         self.validation: Validation | None = None
         self.machine = fitted.parameters.machine
         self.limit = DIVERGED * max(1, self.machine.largest_parameter() / 100)
@@ -45,13 +46,13 @@ class Learner:
             self.machine,
             recipe,
             self._optimizer_arrays() | self._sigma_arrays() | {"fill_bias": data.independent_bias},
-            (seed, RandomStream.UPDATES),
+            (self.seed, RandomStream.UPDATES),
             fitted.n_updates,
             n_threads,
+            partial(self.ranks.add_in_place, "a batch") if self.ranks.size > 1 else None,
         )
         if fitted.chains is not None:
             self.trainer.load_chains(Rows(fitted.chains))
-        self.n_batches = math.ceil(len(data.rows) / recipe.batch_size)
         self.monitored = data.rows
         if recipe.target_error is None:  # a sample will do, and costs a few percent of an epoch
             self.monitored = data.evenly_spaced(max(48, min(len(data.rows) // 100, 1000)))
@@ -94,9 +95,11 @@ class Learner:
         fitted, recipe = self.fitted, self.recipe
         fitted.n_epochs_planned = recipe.n_epochs
         if validation is not None:
-            self.validation = Validation(validation, fitted, recipe.patience, self.n_threads)
+            self.validation = Validation(
+                validation, fitted, recipe.patience, self.n_threads, self.ranks
+            )
         held_out = self.validation
-        with ProgressBar("RBM", recipe.n_epochs, verbose) as bar:
+        with ProgressBar("RBM", recipe.n_epochs, verbose and self.ranks.rank == 0) as bar:
             while fitted.n_epochs < recipe.n_epochs:
                 record = self.run_epoch()
                 figures = {"reconstruction_error": record["reconstruction_error"]}
@@ -104,14 +107,13 @@ class Learner:
                 if held_out:
                     record[held_out.measure] = figures[held_out.measure] = held_out.score(snapshot)
                 bar.update(fitted.n_epochs, figures)
-                if (
+                error = record["reconstruction_error"]
+                stop = (
                     (callback and callback(snapshot))
                     or (held_out and held_out.is_exhausted(fitted.n_epochs))
-                    or (
-                        recipe.target_error is not None
-                        and record["reconstruction_error"] <= recipe.target_error
-                    )
-                ):
+                    or (recipe.target_error is not None and error <= recipe.target_error)
+                )
+                if any(self.ranks.gather("whether to stop", bool(stop))):
                     break
 
     def best(self) -> FittedRBM:
@@ -127,15 +129,21 @@ class Learner:
         if recipe.shuffle:
             order = order.copy()
             streams.shuffle((self.seed, RandomStream.EPOCHS + fitted.n_epochs), order)
+        weights = None if self.data.weights is None else self.data.weights[order]
+        if self.ranks.size > 1:  # rows of no weight fill out this rank's last batches
+            shares = np.zeros(recipe.n_batches * recipe.batch_size, np.float32)
+            shares[: len(order)] = recipe.row_share * (1 if weights is None else weights)
+            order, weights = np.resize(order, len(shares)), shares
         at_start = fitted.n_updates - fitted.n_batches_into_epoch
         rate, change = recipe.rate(fitted.n_epochs, fitted.n_epochs_planned, at_start)
         if recipe.algorithm == "tempering":
             self._mount_ladder()
         try:
-            while (done := self.trainer.n_updates - at_start) < self.n_batches:
-                count = self._restart_chains() if recipe.restart_interval else self.n_batches
-                rows = order[done * recipe.batch_size : (done + count) * recipe.batch_size]
-                self._learn(rows, done, rate, change / self.n_batches)
+            while (done := self.trainer.n_updates - at_start) < recipe.n_batches:
+                count = self._restart_chains() if recipe.restart_interval else recipe.n_batches
+                span = slice(done * recipe.batch_size, (done + count) * recipe.batch_size)
+                some_weights = None if weights is None else weights[span]
+                self._learn(order[span], some_weights, done, rate, change / recipe.n_batches)
         finally:  # Ctrl-C stops between batches, and the counters must say which
             if recipe.algorithm == "tempering" and fitted.ladder:
                 n_sweeps = recipe.k * (self.trainer.n_updates - fitted.n_updates)
@@ -147,11 +155,10 @@ class Learner:
             self._refuse_divergence(rate)
         if fitted.parameters.is_all_real:
             fitted.parameters.limit_real_gain()
+        error = self.data.reconstruction_error(self.machine, self.monitored, self.n_threads)
         record = {
             "epoch": fitted.n_epochs + 1,
-            "reconstruction_error": self.data.reconstruction_error(
-                self.machine, self.monitored, self.n_threads
-            ),
+            "reconstruction_error": self.data.pooled(error),
             "learning_rate": rate,
             "seconds": time.perf_counter() - start,
         }
@@ -162,12 +169,19 @@ class Learner:
         fitted.history.append(record)
         return record
 
-    def _learn(self, rows: NDArray[np.int64], first_batch: int, rate: float, change: float) -> None:
-        weights, size = self.data.weights, self.recipe.batch_size
+    def _learn(
+        self,
+        rows: NDArray[np.int64],
+        weights: NDArray[np.float32] | None,
+        first_batch: int,
+        rate: float,
+        change: float,
+    ) -> None:
+        size = self.recipe.batch_size
         for block in self.data.blocks(rows, size):
             self.trainer.run(
                 block,
-                None if weights is None else weights[rows[block.first : block.first + len(block)]],
+                None if weights is None else weights[block.first : block.first + len(block)],
                 first_batch + block.first // size,
                 rate,
                 change,

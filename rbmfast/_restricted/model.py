@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Literal, Self, overload
 
 import numpy as np
@@ -11,6 +12,7 @@ from .._checks import choice, finite_array, flag, integer, row_weights
 from .._core import rows as found
 from .._estimate import LogPartition, MixingWarning
 from .._model import Model, RandomStream
+from .._ranks import ALONE, Ranks
 from .._storage import Tree
 from .._table import Table
 from . import initial
@@ -150,6 +152,7 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         callback: Callable[[Self], object] | None = None,
         *,
         resume: bool = False,
+        comm: Any = None,
     ) -> Self:
         """Learns from the rows of X. `y` is ignored.
 
@@ -157,11 +160,12 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         for `patience` epochs, and keeps the best model.
         `callback(model)` runs after each epoch, and stops training by returning true.
         With `resume`, an unfinished run carries on until it has had `n_epochs` in all.
+        With an MPI communicator `comm`, X is this rank's shard, and all ranks learn one model.
         """
-        if not (callback is None or callable(callback)):
-            raise ValueError(f"callback must be a function of the model, not {callback!r}")
-        with self._fitting():
-            learner, stream = self._learner(X, sample_weight, fresh=not resume, whole=True)
+        with self._fitting(), Ranks(comm).together() as ranks:
+            if not (callback is None or callable(callback)):
+                raise ValueError(f"callback must be a function of the model, not {callback!r}")
+            learner, stream = self._learner(X, sample_weight, not resume, True, ranks)
 
             def publish(fitted: FittedRBM) -> None:
                 self._stream, self._fitted = stream, fitted
@@ -179,27 +183,33 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
     def partial_fit(self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None) -> Self:
         """One more epoch, on these rows."""
         with self._fitting():
-            learner, stream = self._learner(X, sample_weight, fresh=False, whole=False)
+            learner, stream = self._learner(X, sample_weight, False, False, ALONE)
             learner.fitted.n_batches_into_epoch = 0
             learner.run_epoch()
             self._stream, self._fitted = stream, learner.result()
         return self
 
     def _learner(
-        self, X: Any, sample_weight: Any, fresh: bool, whole: bool
+        self, X: Any, sample_weight: Any, fresh: bool, whole: bool, ranks: Ranks
     ) -> tuple[Learner, RandomStream]:
         """`whole` says that X is all of the data."""
         table, n_threads = Table.of(X), self._threads
         table.require_data()
-        weights = row_weights(sample_weight, table.n_rows)
+        if ranks.size > 1:
+            own = "random_state", "n_threads", "verbose"
+            settings = {
+                name: repr(value) for name, value in self.get_params().items() if name not in own
+            }
+            ranks.agree("settings and columns", (settings, table.n_columns, table.column_names))
+        weights = row_weights(sample_weight, table.n_rows, ranks)
         if fresh or self._fitted is None:
-            stream = RandomStream.seeded(self.random_state)
-            fitted, data = initial.new_model(self, table, weights, stream.seed, n_threads)
+            stream = ranks.gather("the seed", RandomStream.seeded(self.random_state))[0]
+            fitted, data = initial.new_model(self, table, weights, stream.seed, n_threads, ranks)
         else:
             stream = self._stream
-            fitted, data = initial.continued(self, self._fitted, table, weights, n_threads)
+            fitted, data = initial.continued(self, self._fitted, table, weights, n_threads, ranks)
         if whole:
-            fitted.n_rows_known = len(data.rows)
+            fitted.n_rows_known = data.n_rows_in_all
         elif not fitted.n_epochs_planned:
             fitted.n_rows_known += len(data.rows)
         recipe = Recipe.decide(self, fitted, data)
@@ -284,24 +294,35 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         return -energies - float(self.log_partition() if log_partition is None else log_partition)
 
     def log_partition(
-        self, method: str = "auto", n_chains: int = 100, n_steps: int | None = None
+        self,
+        method: str = "auto",
+        n_chains: int = 100,
+        n_steps: int | None = None,
+        *,
+        comm: Any = None,
     ) -> LogPartition:
         """log Z. `method` may be "exact", "ais" or "reverse_ais"; "auto" is exact if that is cheap.
 
         With `n_steps`, AIS makes one run. Without, it runs both ways, longer until they agree.
+        With an MPI communicator `comm`, the ranks divide the chains between them.
         """
-        fitted, cache = self._learned, self._learned.parameters.cache
-        method = choice("method", method, ("auto", "exact", "ais", "reverse_ais"))
-        n_chains = integer("n_chains", n_chains, 2)
-        if n_steps is not None:
-            n_steps = integer("n_steps", n_steps, 1, MOST_STEPS)
-        if (method, n_chains, n_steps) != ("auto", 100, None):
-            keys = self._stream.next_key
-            return log_partition(fitted, method, n_chains, n_steps, keys, self._threads)
-        if "log Z" not in cache:  # its own stream, so that scoring neither varies nor moves sampling
+        with Ranks(comm).together() as ranks:
+            fitted, cache = self._learned, self._learned.parameters.cache
+            job = (
+                choice("method", method, ("auto", "exact", "ais", "reverse_ais")),
+                integer("n_chains", n_chains, 2),
+                None if n_steps is None else integer("n_steps", n_steps, 1, MOST_STEPS),
+            )
+            if job != ("auto", 100, None) or ranks.size > 1:
+                return log_partition(fitted, *job, self._stream.next_key, self._threads, ranks)
+        if "log Z" not in cache:  # its own stream, so scoring neither varies nor moves sampling
             keys = RandomStream(self._stream.seed, RandomStream.SCORING).next_key
-            cache["log Z"] = log_partition(fitted, method, n_chains, None, keys, self._threads)
+            cache["log Z"] = log_partition(fitted, *job, keys, self._threads, ALONE)
         return cache["log Z"]
+
+    def _set_chains(self, states: ArrayLike) -> None:
+        chains = finite_array("h_samples_", states, (None, self._learned.parameters.hidden.n_units))
+        self._fitted = replace(self._learned, chains=chains.astype(np.float32, order="C"))
 
     def _about(self, X: Any, name: str = "X") -> Queries:
         fitted, table = self._learned, Table.of(X, name)

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._core import ais, enumeration
 from .._core.rows import Rows
 from .._estimate import LogPartition, log_sum_exp
 from .._model import Key
+from .._ranks import Ranks
 from . import sampling
 from .fitted import FittedRBM
 from .parameters import Parameters
@@ -59,19 +61,27 @@ def annealed(
     n_steps: int | None,
     keys: Callable[[], Key],
     n_threads: int,
+    ranks: Ranks,
 ) -> LogPartition:
     """With `n_steps`, one run. Without, runs each way that double until they agree."""
     p, path = fitted.parameters, annealing_path(fitted, n_threads)
 
-    def run(starts: Rows | None, n_steps: int) -> np.ndarray[tuple[int], np.dtype[np.float64]]:
-        out = np.empty(n_chains)
-        ais.anneal(path, starts, out, n_steps, keys(), n_threads)
+    n_own = ranks.share(n_chains)
+
+    def own_key() -> Key:
+        seed, call = keys()
+        return ranks.own_seed(seed), call
+
+    def run(starts: Rows | None, n_steps: int) -> NDArray[np.float64]:
+        out = np.empty(n_own)
+        ais.anneal(path, starts, out, n_steps, own_key(), n_threads)
+        out = np.concatenate(ranks.gather("AIS weights", out))
         return out + (p.log_partition_offset if starts is None else -p.log_partition_offset)
 
     if n_steps and method == "ais":
         return LogPartition.from_ais(run(None, n_steps), None, n_steps)
     starts = Rows(
-        sampling.at_equilibrium(fitted, n_chains, "auto", keys, n_threads, BUDGET / 20)[0]
+        sampling.at_equilibrium(fitted, n_own, "auto", own_key, n_threads, BUDGET / 20)[0]
     )
     if n_steps:
         forward = run(None, n_steps) if method == "both" else None
@@ -80,7 +90,10 @@ def annealed(
     while True:
         estimate = LogPartition.from_ais(run(None, n_steps), run(starts, n_steps), n_steps)
         # Each way, all the runs up to twice this length cost four times this one.
-        if 2 * estimate.stderr <= AGREEMENT or 8 * n_steps * n_chains * p.step_cost > BUDGET:
+        if (
+            2 * estimate.stderr <= AGREEMENT
+            or 8 * n_steps * n_chains * p.step_cost > BUDGET * ranks.size
+        ):
             break
         n_steps *= 2
     if method == "reverse_ais":
@@ -96,11 +109,15 @@ def log_partition(
     n_steps: int | None,
     keys: Callable[[], Key],
     n_threads: int,
+    ranks: Ranks,
 ) -> LogPartition:
     p = fitted.parameters
+    ranks.agree(
+        "model and arguments", (method, n_chains, n_steps, float(p.machine.hidden_bias.sum()))
+    )
     p.require_normalisable()
     if method == "exact" or (method == "auto" and is_cheap(p)):
         return exact(p, n_threads)
     return annealed(
-        fitted, "both" if method == "auto" else method, n_chains, n_steps, keys, n_threads
+        fitted, "both" if method == "auto" else method, n_chains, n_steps, keys, n_threads, ranks
     )

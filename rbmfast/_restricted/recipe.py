@@ -35,6 +35,9 @@ class Recipe:
     sparsity_target: float
     sparsity_cost: float
     batch_size: int
+    n_batches: int
+    row_share: float
+    """This rank's part of a batch."""
     n_epochs: int
     patience: int
     shuffle: bool
@@ -44,7 +47,7 @@ class Recipe:
 
     @classmethod
     def decide(cls, settings: Any, fitted: FittedRBM, data: Dataset) -> Self:
-        p, n_rows = fitted.parameters, len(data.rows)
+        p, n_rows, ranks = fitted.parameters, data.n_rows_in_all, data.ranks
 
         def count(name: str, automatic: int, least: int = 1) -> int:
             value = getattr(settings, name)
@@ -56,8 +59,15 @@ class Recipe:
         optimizer = choice("optimizer", settings.optimizer, ("sgd", "adam"))
         asked_batch = count("batch_size", 100)
         batch_size = min(asked_batch, n_rows)
-        n_chains = min(asked_batch, max(n_rows, 100))
-        n_chains = count("n_chains", n_chains if fitted.chains is None else len(fitted.chains))
+        n_batches = math.ceil(n_rows / batch_size)
+        n_chains = count("n_chains", min(asked_batch, max(n_rows, 100)))
+        row_share = 1.0
+        if ranks.size > 1:  # each takes its part of every batch, and of the chains
+            n_chains = math.ceil(n_chains * len(data.rows) / n_rows)
+            batch_size = math.ceil(len(data.rows) / n_batches)
+            row_share = batch_size * n_batches / n_rows
+        if is_auto(settings.n_chains) and fitted.chains is not None:
+            n_chains = len(fitted.chains)
         if algorithm == "cd":
             n_chains = batch_size
         if (batch_size + n_chains) * (p.visible.n_slots + p.hidden.n_slots) > MOST_BATCH_VALUES:
@@ -78,7 +88,7 @@ class Recipe:
             momenta = per_epoch("momentum", settings.momentum, below=1)
         n_epochs = len(learning_rates)
         if n_epochs == 1:
-            n_epochs = _n_epochs(math.ceil(n_rows / batch_size), p)
+            n_epochs = _n_epochs(n_batches, p)
         n_epochs = count("n_epochs", n_epochs, least=0)
         error, sparsity = settings.target_error, settings.sparsity_target
         return cls(
@@ -100,6 +110,8 @@ class Recipe:
             if sparsity is None
             else number("sparsity_cost", settings.sparsity_cost),
             batch_size=batch_size,
+            n_batches=n_batches,
+            row_share=row_share,
             n_epochs=n_epochs,
             patience=count("patience", max(5, n_epochs // 4)),
             shuffle=flag("shuffle", settings.shuffle),
@@ -127,7 +139,7 @@ class Recipe:
 
 def _initial_rate(optimizer: str, p: Parameters) -> float:
     """Every hidden unit's step adds to a visible unit's field, so more of them need less."""
-    rate = 0.01 if optimizer == "sgd" else min(0.02, 0.08 / math.sqrt(p.hidden.n_units))
+    rate = 0.01 if optimizer == "sgd" else min(0.02, 0.12 / math.sqrt(p.hidden.n_units))
     if not p.hidden.is_discrete:
         rate /= 4
     return rate / 10 if optimizer == "sgd" and not p.visible.is_discrete else rate

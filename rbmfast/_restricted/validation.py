@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._core import rows as found
+from .._ranks import Ranks
 from .._table import Table
 from . import partition
 from .dataset import Dataset
@@ -20,19 +21,22 @@ EXACT_BUDGET = 3e7
 class Validation:
     """Uses the best measure that is defined for the rows, and cheap enough for every epoch."""
 
-    def __init__(self, X: Any, fitted: FittedRBM, patience: int, n_threads: int) -> None:
+    def __init__(
+        self, X: Any, fitted: FittedRBM, patience: int, n_threads: int, ranks: Ranks
+    ) -> None:
         p, table = fitted.parameters, Table.of(X, "validation")
         table.require_data()
         table.require_columns(p.visible.n_columns, fitted.column_names)
-        self.data = data = Dataset(table, None, p.visible, p.machine.visible, n_threads)
+        self.data = data = Dataset(table, None, p.visible, p.machine.visible, n_threads, ranks)
         self.table, self.patience, self.n_threads = table, patience, n_threads
         self.best: FittedRBM | None = None
         self.best_score = -math.inf
 
         sums_missing = p.hidden.is_discrete and p.visible.n_slots << p.hidden.n_units <= EXACT_MEANS
-        if data.flags & found.REAL or (data.has_missing and not sums_missing):
+        flags = np.bitwise_or.reduce(ranks.gather("validation", data.flags))
+        if flags & found.REAL or (flags & found.MISSING and not sums_missing):
             self.measure = "validation_reconstruction_error"
-        elif data.has_missing or partition.is_cheap(p, EXACT_BUDGET):
+        elif flags & found.MISSING or partition.is_cheap(p, EXACT_BUDGET):
             self.measure = "validation_log_likelihood"
         else:
             self.measure = "validation_pseudo_likelihood"
@@ -48,6 +52,7 @@ class Validation:
             value = -float(np.mean(queries.free_energies())) - log_z
         else:
             value = float(np.mean(queries.pseudo_likelihoods()))
+        value = self.data.pooled(value)
         score = -value if self.measure.endswith("error") else value
         if self.best is None or score > self.best_score:
             self.best, self.best_score = fitted, score

@@ -82,9 +82,7 @@ def fit(
             v, p = np.concatenate([v0, v1]), rbm.hidden.mean(np.concatenate([x0, x1]))
             shares = np.repeat([1 / len(v0), -1 / len(v1)], [len(v0), len(v1)]).astype(X.dtype)
             da, db = shares @ v, shares @ p
-            if centered or sparsity_target is not None:
-                v_offset += 0.01 * (v0.mean(0) - v_offset)
-                h_offset += 0.01 * (p[: len(v0)].mean(0) - h_offset)
+            h0 = p[: len(v0)]
             if centered:
                 v, p = v - v_offset, p - h_offset
             dW = v.T @ (shares[:, None] * p)
@@ -103,4 +101,7 @@ def fit(
             if centered:
                 a.values -= moved @ h_offset
                 b.values -= v_offset @ moved
+            if centered or sparsity_target is not None:
+                v_offset += 0.01 * (v0.mean(0) - v_offset)
+                h_offset += 0.01 * (h0.mean(0) - h_offset)
     return rbm

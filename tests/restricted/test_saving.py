@@ -65,7 +65,7 @@ def test_partial_fit_carries_on_at_a_constant_rate():
 
 
 @pytest.mark.parametrize("how", COPIES)
-@pytest.mark.parametrize("seed", [None, 1, np.random.default_rng(0), np.random.RandomState(0)])  # noqa: NPY002
+@pytest.mark.parametrize("seed", [None, 1, np.random.default_rng(0), np.random.RandomState(0)])
 def test_the_stream_the_names_and_the_settings_survive(tmp_path, how, seed):
     X = pd.DataFrame(binary_rows(50, 3), columns=["a", "é", "$array"])
     rbm = RBM(np.int64(4), learning_rate=np.array([0.1, 0.2]), random_state=seed).fit(X)

@@ -93,7 +93,7 @@ def test_cd1_has_the_expected_update(isa):
 )
 @pytest.mark.parametrize("centered", [False, True])
 def test_long_chains_give_the_gradient_of_the_likelihood(types, hidden, algorithm, centered):
-    """A step S = rate * gradient raises the likelihood by S.S / rate, in the engine's coordinates."""
+    """In the engine's coordinates, a step S = rate * gradient gains S.S / rate of likelihood."""
     X = Exact(typed_rbm(types, 3, scale=0.6, seed=1)).draw(30_000)
     rbm, rate = typed_rbm(types, 3, hidden, 0.3), 2e-3
     rbm.set_params(**PLAIN | {"centered": centered}, sigma="learn", algorithm=algorithm, k=20)

@@ -1,0 +1,98 @@
+import inspect
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from sklearn.neural_network import BernoulliRBM as Original
+
+from rbmfast.sklearn import BernoulliRBM
+
+X = (np.random.default_rng(0).random((100, 6)) < 0.3).astype(float)
+ATTRIBUTES = "components_", "intercept_hidden_", "intercept_visible_", "h_samples_"
+
+
+def test_scikit_learns_own_tests_pass(tmp_path):
+    code = """
+import sys, pytest, sklearn.neural_network, rbmfast.sklearn
+sklearn.neural_network.BernoulliRBM = rbmfast.sklearn.BernoulliRBM
+sys.exit(pytest.main(["--pyargs", "sklearn.neural_network.tests.test_rbm", "-q", "--noconftest",
+                      "-k", "not test_fit_gibbs", "-p", "no:cacheprovider"]))
+"""
+    result = subprocess.run(
+        [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_constructor_is_the_same():
+    def described(cls):
+        return [(p.name, p.kind, p.default) for p in inspect.signature(cls).parameters.values()]
+
+    assert described(BernoulliRBM) == described(Original)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint8, bool])
+@pytest.mark.parametrize("method", ["fit", "partial_fit"])
+def test_shapes_and_dtypes_are_the_same(dtype, method):
+    def described(model):
+        getattr(model, method)(X.astype(dtype))
+        arrays = [getattr(model, name) for name in ATTRIBUTES]
+        arrays += [model.transform(X.astype(dtype)), model.gibbs(X), model.gibbs(X[0])]
+        return [(array.shape, array.dtype) for array in arrays], model.n_features_in_
+
+    assert described(BernoulliRBM(4, n_iter=1)) == described(Original(4, n_iter=1))
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix, sparse.csr_array])
+def test_assigned_and_edited_attributes_are_the_model(form):
+    theirs, ours = Original(4, random_state=0).fit(X), BernoulliRBM(4, random_state=0)
+    for name in ATTRIBUTES:
+        setattr(ours, name, getattr(theirs, name).copy())
+    for _ in range(2):
+        assert_allclose(ours.transform(form(X)), theirs.transform(X), atol=1e-6)
+        assert_allclose(ours.score_samples(form(X)), theirs.score_samples(X), atol=1e-4)
+        for model in (ours, theirs):
+            model.components_[1, 2] = 3
+
+
+def test_partial_fit_continues_from_assigned_attributes():
+    ours, theirs = BernoulliRBM(2), Original(2)
+    for model in (ours, theirs):  # these chains give visible states of all ones, and zeros none
+        model.components_ = np.array([[80.0] * 6, [0.1] * 6])
+        model.intercept_visible_, model.intercept_hidden_ = np.full(6, -40.0), np.array([-200.0, 0])
+        model.h_samples_ = np.ones((10, 2))
+        model.partial_fit(X[:10])
+    for name in ATTRIBUTES[:3]:
+        assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-4)
+
+
+def model_mean(rbm):
+    v = np.zeros((2000, 6))
+    for _ in range(50):
+        v = rbm.gibbs(v)
+    return v.mean()
+
+
+def test_short_and_long_batches_are_averaged_over_their_own_rows():
+    assert model_mean(BernoulliRBM(4, batch_size=1000, n_iter=200).fit(X)) == pytest.approx(
+        X.mean(), abs=0.05
+    )
+    rbm = BernoulliRBM(4, learning_rate=0.02, random_state=0)
+    for _ in range(200):
+        rbm.partial_fit(X)
+    assert model_mean(rbm) == pytest.approx(X.mean(), abs=0.05)
+
+
+def test_a_refused_fit_leaves_the_model_whole():
+    rbm = BernoulliRBM(4, n_iter=1).fit(pd.DataFrame(X, columns=list("abcdef")))
+    before = pickle.dumps(rbm)
+    with pytest.raises(ValueError, match=r"range \[0, 1\]"):
+        rbm.fit(255 * X[:, :3])
+    assert rbm.n_features_in_ == 6
+    assert list(rbm.feature_names_in_) == list("abcdef")
+    assert_array_equal(rbm.components_, pickle.loads(before).components_)

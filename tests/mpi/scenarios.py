@@ -1,0 +1,90 @@
+"""Run by test_mpi.py on two ranks. Each scenario asserts on both."""
+
+import numpy as np
+import pytest
+from mpi4py import MPI
+from numpy.testing import assert_allclose, assert_array_equal
+
+from rbmfast import RBM, RankError
+
+comm = MPI.COMM_WORLD
+rank = comm.Get_rank()
+rng = np.random.default_rng(0)
+X = (rng.random((90, 70)) < 0.3).astype(float)
+shard = X[:20] if rank else X[20:]
+
+
+def assert_same_on_all_ranks(*arrays):
+    for array in arrays:
+        assert_array_equal(*comm.allgather(array))
+
+
+def a_shared_batch_gives_the_serial_update():
+    # Huge visible biases fix the chains' states, so the run does not depend on their noise.
+    start = rng.normal(0, 0.1, (70, 130)), np.where(rng.random(70) < 0.5, 60, -60), np.zeros(130)
+    weights = rng.random(90)
+    for rule in ({}, {"optimizer": "sgd", "centered": False, "momentum": 0, "weight_decay": 0}):
+        alone, shared = (RBM.from_parameters(*start, n_epochs=4, **rule) for _ in range(2))
+        alone.fit(X, sample_weight=weights, resume=True)
+        own_weights = weights[:20] if rank else weights[20:]
+        shared.fit(shard, sample_weight=own_weights, resume=True, comm=comm)
+        assert np.quantile(abs(shared.weights_ - alone.weights_), 0.99) < 1e-5
+        assert_allclose(shared.hidden_bias_, alone.hidden_bias_, atol=1e-4)
+
+
+def unlike_shards_give_one_model_of_all_the_data():
+    rows = np.c_[np.full((600 if rank else 200, 3), rank), 2 * np.full(600 if rank else 200, rank)]
+    rows = np.c_[rows, 1e6 + 10 * rank + rng.normal(size=len(rows))]
+    types = ["bernoulli"] * 3 + ["categorical", "gaussian"]
+    rbm = RBM(4, visible=types, n_epochs=300, random_state=rank).fit(rows, comm=comm)
+    assert_same_on_all_ranks(rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_, rbm.sigma_)
+    assert_allclose(rbm.sample(4000).mean(0) - [0, 0, 0, 0, 1e6], [0.75] * 3 + [1.5, 7.5], rtol=0.1)
+    alone = RBM(**rbm.get_params()).fit(np.concatenate(comm.allgather(rows)))
+    assert rbm.sigma_[4] == pytest.approx(alone.sigma_[4], rel=0.15), (rbm.sigma_, alone.sigma_)
+
+
+def a_shard_may_have_fewer_rows_than_batches_or_missing_values():
+    rows = np.where(X[:2] == 1, np.nan, 0) if rank else X
+    for algorithm in ("cd", "pcd", "tempering"):
+        rbm = RBM(70, algorithm=algorithm, batch_size=5, n_epochs=2).fit(rows, comm=comm)
+        assert_same_on_all_ranks(rbm.weights_)
+
+
+def all_ranks_stop_together():
+    rbm = RBM(4, n_epochs=9).fit(shard, comm=comm, callback=lambda m: rank and len(m.history_) == 2)
+    assert len(rbm.history_) == 2
+    rbm = RBM(4, patience=2).fit(shard, validation=1 - shard, comm=comm)
+    assert_same_on_all_ranks(rbm.weights_, len(rbm.history_))
+
+
+def ais_divides_its_chains():
+    rbm = RBM.from_parameters(
+        rng.normal(0, 0.4, (30, 10)), np.zeros(30), np.zeros(10), random_state=0
+    )
+    for n_steps in (200, None):
+        result = rbm.log_partition("ais", 101, n_steps, comm=comm)
+        assert_same_on_all_ranks(result.value)
+        assert result.value == pytest.approx(rbm.log_partition().value, abs=0.1)
+    assert rbm.log_partition("ais", 2, 10, comm=comm).stderr > 0  # one chain each, and they differ
+
+
+def an_error_on_one_rank_reaches_all():
+    def fails(model):
+        if rank and len(model.history_) == 2:
+            raise KeyboardInterrupt("tired")
+
+    for job, words in (
+        (lambda: RBM(4).fit(shard * (1 + 254 * rank), comm=comm), "255"),
+        (lambda: RBM(4).fit(shard[: 5 - 5 * rank], comm=comm), "at least one row"),
+        (lambda: RBM(4).fit(shard, callback=fails, comm=comm), "tired"),
+        (lambda: RBM(4, k=1 + rank).fit(shard, comm=comm), "same settings"),
+        (lambda: RBM(4).fit(shard, validation=X if rank else None, comm=comm), "same job"),
+        (lambda: RBM(4, visible="gaussian", learning_rate=1e6).fit(shard, comm=comm), "diverged"),
+        (
+            lambda: (RBM(4) if rank else RBM(4, n_epochs=0).fit(X)).log_partition(comm=comm),
+            "not fitted",
+        ),
+    ):
+        with pytest.raises((ValueError, KeyboardInterrupt, RankError), match=words):
+            job()
+    assert_same_on_all_ranks(RBM(4, n_epochs=1).fit(shard, comm=comm).weights_)
