@@ -1,30 +1,52 @@
 # Every target makes its own environment in .venv, given Python 3.11+ and a C compiler.
 PYTHON ?= python3
-BIN := .venv/bin
-NATIVE := $(shell find csrc rbmfast -name '*.[ch]' -o -name '*.pyx' -o -name '*.pxd')
+BIN := $(CURDIR)/.venv/bin
+SOURCES := pyproject.toml setup.py $(shell find csrc rbmfast -name '*.[ch]' -o -name '*.p[xy]*' \
+	-not -name '*.pyc')
 # These two pin OpenBLAS to an old kernel on some machines, which would flatter rbmfast.
 TIMED := env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE
+# Import the installed package, never the source folder.
+export PYTHONSAFEPATH := 1
 
-.PHONY: demo test bench
+.PHONY: demo test lint bench wheel
 
 demo: .venv/demo.installed
 	$(TIMED) $(BIN)/python examples/demo.py
 
-test: .venv/dev.installed
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
-	$(BIN)/cython-lint rbmfast/_core/*.pyx rbmfast/_core/*.pxd
-	$(BIN)/mypy
-	$(BIN)/pytest
-
 bench: .venv/bench.installed
 	$(TIMED) $(BIN)/pytest benchmarks -q $(if $(DATA),--data "$(DATA)")
 
-# Developers' builds treat C warnings as errors. Users' builds must survive a newer compiler.
-.venv/dev.installed: export CPPFLAGS += -Werror
+# Our own builds treat C warnings as errors. Users' builds must survive a newer compiler.
+test: export CPPFLAGS += -Werror
+test: lint
+	$(BIN)/pytest
+	.ci/try-wheel $(PYTHON)
 
-.venv/%.installed: pyproject.toml setup.py $(NATIVE) | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[$*]"
+lint: .venv/dev.installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/cython-lint $(shell find rbmfast examples -name '*.pyx' -o -name '*.pxd')
+	$(BIN)/mypy
+
+wheel: dist/built
+
+# The wheel is built from the sdist, which shows that the sdist is whole.
+dist/built: $(SOURCES) | $(BIN)/python
+	rm -rf dist
+	$(BIN)/pip install --quiet build auditwheel patchelf abi3audit
+	$(BIN)/python -m build --quiet
+	PATH="$(BIN):$$PATH" auditwheel repair --wheel-dir dist dist/*-linux_*.whl
+	rm dist/*-linux_*.whl
+	$(BIN)/abi3audit --strict dist/*.whl
+	touch $@
+
+.venv/dev.installed: dist/built
+	$(BIN)/pip install --quiet --force-reinstall --no-deps dist/*.whl
+	$(BIN)/pip install --quiet "$$(echo dist/*.whl)[dev]"
+	touch $@
+
+.venv/%.installed: $(SOURCES) | $(BIN)/python
+	$(BIN)/pip install --quiet ".[$*]"
 	touch $@
 
 $(BIN)/python:

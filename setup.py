@@ -14,10 +14,11 @@ from setuptools.command.build_ext import build_ext
 AVX2 = ["-mavx2", "-mfma", "-mbmi", "-mbmi2"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"]
 INSTRUCTION_SETS: dict[str, list[str]] = {"portable": []}
-if sysconfig.get_platform().endswith("x86_64"):
+if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 
 C_FLAGS = ["-O3", "-g0", "-Wall", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"]
+SHARED_LIBRARY = (".so", ".dylib", ".dll")
 
 
 def paths(folder: str, pattern: str) -> list[str]:
@@ -60,7 +61,7 @@ class BuildNative(build_ext):
         folder = Path(self.get_ext_fullpath("rbmfast._core.runtime")).parent / "blas"
         folder.mkdir(exist_ok=True)
         for file in files("scipy-openblas32") or []:
-            if file.name.startswith("libscipy_openblas"):
+            if file.name.startswith("libscipy_openblas") and file.suffix in SHARED_LIBRARY:
                 self.copy_file(str(file.locate()), str(folder / "librbmfast_blas.so"))
             elif file.name == "LICENSE.txt":
                 self.copy_file(str(file.locate()), str(folder / file.name))
@@ -71,10 +72,11 @@ setup(
         Extension(
             "*",
             ["rbmfast/_core/*.pyx"],
-            include_dirs=["csrc"],
+            include_dirs=["csrc", "rbmfast/include"],
             depends=paths("csrc", "*.[ch]"),
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=C_FLAGS,
+            extra_link_args=["-static", "-lpthread"] if os.name == "nt" else [],
             py_limited_api=True,
         ),
         build_dir="build/cython",

@@ -1,6 +1,6 @@
 """Fast Boltzmann machines on the CPU."""
 
-from ._config import show_config
+from ._config import get_include, show_config
 from ._estimate import LogPartition, MixingWarning
 from ._model import NotFittedError, load
 from ._ranks import RankError
@@ -14,6 +14,7 @@ __all__ = [
     "MixingWarning",
     "NotFittedError",
     "RankError",
+    "get_include",
     "load",
     "show_config",
 ]

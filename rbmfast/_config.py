@@ -17,6 +17,11 @@ def thread_count(n_threads: int | None) -> int:
     return min(available, int(limit)) if limit.isdecimal() and int(limit) else available
 
 
+def get_include() -> str:
+    """The folder of rbmfast.h, for building extension modules against it."""
+    return os.path.join(os.path.dirname(__file__), "include")
+
+
 def show_config() -> None:
     """Prints the instruction set, the BLAS kernel and the default number of threads."""
     print(f"instruction set: {runtime.current_isa()} (of {', '.join(runtime.supported_isas())})")

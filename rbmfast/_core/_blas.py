@@ -12,7 +12,7 @@ def _load() -> ctypes.CDLL:
         # LOCAL hides its symbols from the host; DEEPBIND hides the host's from it.
         return ctypes.CDLL(
             os.path.join(os.path.dirname(__file__), "blas", "librbmfast_blas.so"),
-            mode=os.RTLD_LOCAL | getattr(os, "RTLD_DEEPBIND", 0),
+            mode=ctypes.RTLD_LOCAL | getattr(os, "RTLD_DEEPBIND", 0),
         )
     finally:
         if host_setting is None:

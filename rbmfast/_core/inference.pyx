@@ -5,9 +5,9 @@ from .halfstep cimport (
     add_field_dot, add_log_normaliser, add_log_weight, draw_missing_from, field, mean, ones, sample,
 )
 from .layer cimport States, block_at, fields_at, means_of
-from .machine cimport Chains, Machine, TileTask
-from .native cimport FOUND_MISSING, PANEL, Block, isize, team_poll
-from .rows cimport Matrix, Rows, load, store
+from .machine cimport Machine, TileTask
+from .native cimport FOUND_MISSING, PANEL, Block, team_poll
+from .rows cimport Rows, load, store
 from .runtime cimport linear
 from .streams cimport open_stream
 
@@ -19,18 +19,23 @@ cdef inline States activate(const States* out, const States* source, Chains* c) 
     return means_of(out)
 
 
+cdef void pass_means(Chains* c, const Matrix* source, const Matrix* target, bint up,
+                     bint down) noexcept nogil:
+    cdef States states = c.v if up else c.h
+    c.found |= load(&states, source, c.first)
+    if up:
+        states = activate(&c.h, &states, c)
+    if down:
+        states = activate(&c.v, &states, c)
+    store(&states, target, c.first)
+
+
 cdef class Means(TileTask):
     cdef const Matrix* target
     cdef bint up, down
 
     cdef void run_tile(self, Chains* c) noexcept nogil:
-        cdef States states = c.v if self.up else c.h
-        c.found |= load(&states, self.source, c.first)
-        if self.up:
-            states = activate(&c.h, &states, c)
-        if self.down:
-            states = activate(&c.v, &states, c)
-        store(&states, self.target, c.first)
+        pass_means(c, self.source, self.target, self.up, self.down)
 
 
 def means(Machine machine not None, Rows rows not None, Rows out not None, bint up, bint down,
@@ -46,20 +51,25 @@ def means(Machine machine not None, Rows rows not None, Rows out not None, bint 
     return task.run()
 
 
+cdef void take_steps(Chains* c, const Matrix* source, const Matrix* target,
+                     isize n_steps) noexcept nogil:
+    c.found |= load(&c.v, source, c.first)
+    for _ in range(n_steps):
+        if team_poll(c.member):
+            return
+        field(&c.h, &c.v, &c.up)
+        sample(&c.h, &c.stream)
+        field(&c.v, &c.h, &c.down)
+        sample(&c.v, &c.stream)
+    store(&c.v, target, c.first)
+
+
 cdef class Gibbs(TileTask):
     cdef const Matrix* target
     cdef isize n_steps
 
     cdef void run_tile(self, Chains* c) noexcept nogil:
-        c.found |= load(&c.v, self.source, c.first)
-        for _ in range(self.n_steps):
-            if team_poll(c.member):
-                return
-            field(&c.h, &c.v, &c.up)
-            sample(&c.h, &c.stream)
-            field(&c.v, &c.h, &c.down)
-            sample(&c.v, &c.stream)
-        store(&c.v, self.target, c.first)
+        take_steps(c, self.source, self.target, self.n_steps)
 
 
 def gibbs(Machine machine not None, Rows rows not None, Rows out not None, isize n_steps, key,

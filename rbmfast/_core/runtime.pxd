@@ -38,4 +38,5 @@ cdef class Arena:
 cdef class Task(Arena):
     cdef object interruption
     cdef void work(self, const Member* member) noexcept nogil
+    cdef void work_alone(self) noexcept nogil
     cdef int launch(self, int n_threads) except -1

@@ -108,6 +108,10 @@ cdef class Task(Arena):
     cdef void work(self, const Member* member) noexcept nogil:
         pass
 
+    cdef void work_alone(self) noexcept nogil:
+        """Runs `work` on this thread, and never takes the GIL."""
+        team_run(start_work, <void*>self, 1, NULL, NULL)
+
     cdef int launch(self, int n_threads) except -1:
         """Runs `work` on each thread without the GIL. Raises what a signal handler raised."""
         with nogil:

@@ -281,3 +281,10 @@ cdef class Trainer(Task):
     def store_chains(self, Rows out not None):
         cdef States chains = some_rows(&self.h, 0, min(len(out), self.n_chains))
         store(&chains, out.checked(self.h.layout), 0)
+
+
+cdef void update_alone(void* trainer, const Matrix* batch, isize k, double rate) noexcept nogil:
+    (<Trainer>trainer).source, (<Trainer>trainer).k, (<Trainer>trainer).rate = batch, k, rate
+    (<Trainer>trainer).first_update = (<Trainer>trainer).n_updates
+    (<Trainer>trainer).machine.down_is_current = False
+    (<Trainer>trainer).work_alone()

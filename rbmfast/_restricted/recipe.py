@@ -11,6 +11,7 @@ from .initial import learns_sigma
 from .parameters import Parameters
 from .sampling import MOST_STATES
 
+PLAIN_RULE: dict[str, Any] = {"k": 1, "optimizer": "sgd", "centered": False, "momentum": 0, "weight_decay": 0}
 CLASSIC_MOMENTUM: tuple[float, ...] = (0.5,) * 5 + (0.9,)
 MOST_BATCH_VALUES = 1 << 32
 PYTHON_COST = 3e5

@@ -13,15 +13,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._checks import integer, number
 from .._restricted.model import RBM
-
-PLAIN_PCD: dict[str, Any] = {
-    "algorithm": "pcd",
-    "k": 1,
-    "optimizer": "sgd",
-    "centered": False,
-    "momentum": 0,
-    "weight_decay": 0,
-}
+from .._restricted.recipe import PLAIN_RULE
 
 
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -140,7 +132,8 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
             n_chains=batch_size,
             n_epochs=integer("n_iter", self.n_iter),
             random_state=seed if isinstance(seed, Integral) else check_random_state(seed),
-            **PLAIN_PCD,
+            algorithm="pcd",
+            **PLAIN_RULE,
         )
 
     def _publish(self, rbm: RBM, dtype: Any) -> None:

@@ -1,0 +1,134 @@
+"""The package as a guest in someone else's process."""
+
+import os
+import shutil
+import subprocess
+import sys
+from importlib.resources import files
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, or forks")
+
+
+def run(code, folder=None, **environment):
+    result = subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | environment,
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+
+
+@linux_only
+@pytest.mark.parametrize("environment", [{}, {"OPENBLAS_NUM_THREADS": "2"}])
+def test_the_host_is_left_as_it_was(environment):
+    code = """
+import ctypes, os, random, subprocess, sys
+import numpy as np, threadpoolctl
+
+def state():
+    return (
+        len(os.listdir("/proc/self/task")),
+        subprocess.check_output(["env"]),
+        threadpoolctl.threadpool_info(),
+        np.random.get_state()[1].tobytes(),
+        random.getstate(),
+    )
+
+state()
+np.ones((500, 500)) @ np.ones((500, 500))
+before = state()
+import rbmfast
+assert state()[1:] == before[1:]
+assert state()[0] <= before[0]
+rbmfast.RBM(200, visible="gaussian", n_epochs=1).fit(np.eye(300))
+assert state()[1:] == before[1:]
+assert state()[0] <= before[0]
+assert not hasattr(ctypes.CDLL(None), "scipy_cblas_sgemm")
+assert not {"scipy", "sklearn", "pandas", "matplotlib", "dimod", "mpi4py"} & sys.modules.keys()
+"""
+    run(code, **environment)
+
+
+@linux_only
+def test_cpu_affinity_limits_the_threads():
+    run("""
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import rbmfast
+assert rbmfast.RBM()._threads == rbmfast.RBM(n_threads=8)._threads == 1
+""")
+
+
+@linux_only
+def test_forking_during_a_fit_hangs_nothing():
+    run("""
+import os, signal, threading, warnings
+import numpy as np, rbmfast
+warnings.simplefilter("ignore")
+X = np.random.default_rng(0).normal(size=(200, 300))
+def fit(n_epochs):
+    rbmfast.RBM(200, visible="gaussian", n_epochs=n_epochs, k=1).fit(X).gibbs(X)
+fit(1)
+threading.Thread(target=fit, args=(10**8,), daemon=True).start()
+for _ in range(100):
+    if not (child := os.fork()):
+        signal.alarm(20)
+        fit(1)
+        os._exit(0)
+    assert os.waitpid(child, 0)[1] == 0
+os._exit(0)
+""")
+
+
+def test_types_and_licences_are_shipped():
+    for name in ("py.typed", "_core/rows.pyi", "_core/blas/LICENSE.txt"):
+        assert files("rbmfast").joinpath(name).is_file()
+
+
+def test_a_downstream_package_builds_and_runs(tmp_path):
+    shutil.copytree(ROOT / "examples/downstream", tmp_path, dirs_exist_ok=True)
+    build = "import runpy, sys; sys.argv[1:] = 'build_ext', '-i'; runpy.run_path('setup.py')"
+    run(build, tmp_path, CFLAGS="-O0", CPPFLAGS="")
+    code = """
+import sys
+sys.path.insert(0, "")
+import numpy as np, pytest, rbmfast
+from downstream_c import anneal_ring
+from downstream_cython import Model
+
+assert (anneal_ring(-1), anneal_ring(2)) == (-9, -14)
+with pytest.raises(ValueError, match="error 1"):
+    anneal_ring(np.nan)
+
+rng = np.random.default_rng(0)
+X = np.tile(np.eye(5, dtype=np.float32).repeat(14, 1), (41, 1))
+start = rng.normal(0, 0.1, (70, 9)).astype(np.float32)
+model = Model(start, 7)
+model.train(X, 30)
+assert abs(model.reconstruct(X) - X).max() < 0.2
+
+same = rbmfast.RBM.from_parameters(
+    start, np.zeros(70), np.zeros(9), algorithm="cd", k=2, optimizer="sgd", centered=False,
+    momentum=0, weight_decay=0, learning_rate=0.2, batch_size=20, n_epochs=30, shuffle=False,
+    random_state=7,
+).fit(X, resume=True)
+np.testing.assert_array_equal(model.parameters()[0], same.weights_)
+np.testing.assert_allclose(model.reconstruct(X), same.reconstruct(X), atol=1e-5)
+assert model.dream(300, 5).mean() == pytest.approx(same.gibbs(np.zeros((300, 70)), 5).mean(), abs=0.03)
+assert (model.dream(300, 5) != model.dream(300, 5)).any()
+
+for bad in (255 * X, np.nan * X):
+    with pytest.raises(ValueError, match="error 2"):
+        model.train(bad, 1)
+np.testing.assert_array_equal(model.parameters()[0], same.weights_)
+with pytest.raises(ValueError, match="error 1"):
+    Model(np.inf * start, 0)
+"""
+    run(code, tmp_path)
