@@ -1,7 +1,7 @@
 """500 hidden units on stochastically binarised MNIST.
 
-Salakhutdinov and Murray (2008) report -86.34 nats. The pixels here are drawn once in the same
-way, but the draw is not theirs.
+Salakhutdinov and Murray (2008) report -86.34 nats. The pixels here are drawn in the same way,
+but the draw is not theirs.
 """
 
 import time
@@ -13,21 +13,33 @@ from rbmfast import RBM
 
 parser = data.arguments(__doc__)
 parser.add_argument("--validate", action="store_true", help="score 10,000 held-out training rows")
-parser.add_argument("--epochs", type=int, default=60)
-parser.add_argument("--threads", type=int)
+parser.add_argument("--redraw", action="store_true", help="binarise afresh in each epoch")
+parser.add_argument("--epochs", type=int, default=100)
+parser.add_argument("--k", type=int, default=5)
+parser.add_argument("--rate", type=float, default=0.01)
+parser.add_argument("--decay", type=float, default=1e-4)
+parser.add_argument("--ais-steps", type=int, default=20_000)
 options = parser.parse_args()
 
 rng, start = np.random.default_rng(0), time.perf_counter()
-train, test = (
-    rng.integers(255, size=pixels.shape, dtype=np.uint8) < pixels
-    for pixels in (data.grey(options.data, "train"), data.grey(options.data, "test"))
-)
-if options.validate:
-    train, test = train[:50_000], train[50_000:]
 
-rbm = RBM(500, k=10, n_epochs=options.epochs, random_state=0, n_threads=options.threads).fit(train)
-log_z = rbm.log_partition(n_steps=30_000)
-weight = -rbm.free_energy(test).mean()
-print(f"log-likelihood by AIS: {weight - log_z.forward:.2f}")
-print(f"log-likelihood by reverse AIS: {weight - log_z.reverse:.2f}")
-print(f"{time.perf_counter() - start:.0f} s, of which {time.process_time():.0f} s of CPU")
+
+def binarised(pixels: np.ndarray) -> np.ndarray:
+    return rng.integers(255, size=pixels.shape, dtype=np.uint8) < pixels
+
+
+grey, grey_test = data.grey(options.data, "train"), data.grey(options.data, "test")
+if options.validate:
+    grey, grey_test = grey[:50_000], grey[50_000:]
+train, test = binarised(grey), binarised(grey_test)
+
+rates = options.rate * np.cos(np.pi / 2 * (np.arange(options.epochs) + 0.5) / options.epochs) ** 2
+rbm = RBM(500, k=options.k, learning_rate=rates, weight_decay=options.decay, random_state=0)
+for _ in range(options.epochs):
+    rbm.partial_fit(binarised(grey) if options.redraw else train)
+
+log_z = rbm.log_partition(n_steps=options.ais_steps)
+for name, rows in (("training", train), ("held-out", test)):
+    weight = -rbm.free_energy(rows).mean()
+    print(f"{name}: {weight - log_z.forward:.2f} by AIS, {weight - log_z.reverse:.2f} in reverse")
+print(f"{time.perf_counter() - start:.0f} s, and {time.process_time():.0f} s of CPU")

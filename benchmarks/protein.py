@@ -12,17 +12,30 @@ options = parser.parse_args()
 
 # Duplicates are dropped, or the held-out rows would include training rows.
 rows = np.random.default_rng(0).permutation(np.unique(data.proteins(options.data), axis=0))
-train, test = np.split(rows, [len(rows) * 3 // 4])
+train, test = np.array_split(rows, 2)
 
 
 def covariances(codes: np.ndarray) -> np.ndarray:
     """Between the amino acids at every two different sites."""
     site = np.arange(codes.shape[1]).repeat(21)
-    return np.cov(Categorical(21).one_hot(codes).T)[site[:, None] < site]
+    return np.cov(Categorical(21).one_hot(codes, np.float32).T, dtype=np.float32)[site[:, None] < site]
 
 
-rbm = RBM(visible="categorical", n_categories=21, random_state=0, n_threads=options.threads)
-samples, mixing = rbm.fit(train).sample(5000, return_mixing=True)
+# Plain persistent chains never find the modes of fragments, which then come to dominate.
+rbm = RBM(
+    200,
+    visible="categorical",
+    n_categories=21,
+    algorithm="tempering",
+    n_chains=32,
+    k=2,
+    n_epochs=300,
+    learning_rate=0.004 * np.linspace(1, 0, 300, endpoint=False) ** 2,
+    weight_decay=0.001,
+    random_state=0,
+    n_threads=options.threads,
+)
+samples, mixing = rbm.fit(train).sample(30_000, return_mixing=True)
 for name, codes in (("samples", samples), ("training rows", train)):
     print(f"{name}: Pearson r = {np.corrcoef(covariances(codes), covariances(test))[0, 1]:.3f}")
 print(f"tempering: {len(mixing.betas)} rungs, converged: {mixing.converged}")

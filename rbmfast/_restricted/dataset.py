@@ -84,7 +84,8 @@ class Dataset:
         """Those that count."""
         self.packed: NDArray[np.uint64] | None = None
         n_words = coding.n_slots // PANEL_WIDTH
-        if coding.is_plain and not (table.is_sparse and table.data.nnz < table.n_rows * n_words):
+        is_sparser = table.is_sparse and table.data.nnz < table.n_rows * n_words
+        if coding.is_plain and not is_sparser and set(table.dense(slice(1))[0].tolist()) <= {0, 1}:
             self.packed = np.empty((table.n_rows, n_words), np.uint64)
 
         flags, sums = 0, np.zeros((2, coding.n_slots))
@@ -97,8 +98,8 @@ class Dataset:
             sums += block_sums
             if flags & (found.INVALID | found.OUTSIDE):
                 coding.refuse(table, flags & (found.INVALID | found.OUTSIDE))
-        if flags & (found.REAL | found.MISSING):
-            self.packed = None
+            if flags & (found.REAL | found.MISSING):
+                self.packed = None
         self.flags, self.has_missing = flags, bool(flags & found.MISSING)
         self.n_rows_in_all = ranks.total("rows", len(self.rows))
         sums = ranks.total("unit sums", sums)
