@@ -16,7 +16,7 @@ parser.add_argument("--validate", action="store_true", help="score 10,000 held-o
 parser.add_argument("--redraw", action="store_true", help="binarise afresh in each epoch")
 parser.add_argument("--epochs", type=int, default=100)
 parser.add_argument("--k", type=int, default=5)
-parser.add_argument("--rate", type=float, default=0.01)
+parser.add_argument("--rate", type=float, default=0.003)
 parser.add_argument("--decay", type=float, default=1e-4)
 parser.add_argument("--ais-steps", type=int, default=20_000)
 options = parser.parse_args()

@@ -23,7 +23,7 @@ def covariances(codes: np.ndarray) -> np.ndarray:
 
 # Plain persistent chains never find the modes of fragments, which then come to dominate.
 rbm = RBM(
-    200,
+    128,
     visible="categorical",
     n_categories=21,
     algorithm="tempering",

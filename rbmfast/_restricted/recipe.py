@@ -84,7 +84,8 @@ class Recipe:
         else:
             learning_rates = per_epoch("learning_rate", settings.learning_rate)
         if is_auto(settings.momentum):
-            momenta = CLASSIC_MOMENTUM if optimizer == "sgd" else (0.9,)
+            # Persistent chains already lag the model. More lag costs nats, so Adam gets none.
+            momenta = CLASSIC_MOMENTUM if optimizer == "sgd" else (0.0,)
         else:
             momenta = per_epoch("momentum", settings.momentum, below=1)
         n_epochs = len(learning_rates)
@@ -139,11 +140,14 @@ class Recipe:
 
 
 def _initial_rate(optimizer: str, p: Parameters) -> float:
-    """Every hidden unit's step adds to a visible unit's field, so more of them need less."""
-    rate = 0.01 if optimizer == "sgd" else min(0.02, 0.12 / math.sqrt(p.hidden.n_units))
-    if not p.hidden.is_discrete:
-        rate /= 4
-    return rate / 10 if optimizer == "sgd" and not p.visible.is_discrete else rate
+    """Every unit's step adds to the other layer's fields, so more units need less. Real units,
+    which are never off and never saturate, need less again."""
+    if optimizer == "sgd":
+        rate = 0.01 if p.visible.is_discrete else 0.001
+    else:
+        rate = min(0.02, 0.12 / math.sqrt(p.hidden.n_units))
+        rate /= math.sqrt(max(1, len(p.visible.gaussian_columns) / 20))
+    return rate if p.hidden.is_discrete else rate / 4
 
 
 def _restart_interval(p: Parameters, n_steps: int) -> int:
