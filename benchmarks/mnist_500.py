@@ -1,7 +1,7 @@
 """500 hidden units on stochastically binarised MNIST.
 
 Salakhutdinov and Murray (2008) report -86.34 nats. The pixels here are drawn in the same way,
-but the draw is not theirs.
+but the draw is not theirs, and by default the training rows are drawn afresh in each epoch.
 """
 
 import time
@@ -13,11 +13,11 @@ from rbmfast import RBM
 
 parser = data.arguments(__doc__)
 parser.add_argument("--validate", action="store_true", help="score 10,000 held-out training rows")
-parser.add_argument("--redraw", action="store_true", help="binarise afresh in each epoch")
-parser.add_argument("--epochs", type=int, default=100)
+parser.add_argument("--one-draw", action="store_true", help="binarise the training rows only once")
+parser.add_argument("--epochs", type=int, default=300)
 parser.add_argument("--k", type=int, default=5)
 parser.add_argument("--rate", type=float, default=0.003)
-parser.add_argument("--decay", type=float, default=1e-4)
+parser.add_argument("--decay", type=float, default=2e-5)
 parser.add_argument("--ais-steps", type=int, default=20_000)
 options = parser.parse_args()
 
@@ -36,7 +36,7 @@ train, test = binarised(grey), binarised(grey_test)
 rates = options.rate * np.cos(np.pi / 2 * (np.arange(options.epochs) + 0.5) / options.epochs) ** 2
 rbm = RBM(500, k=options.k, learning_rate=rates, weight_decay=options.decay, random_state=0)
 for _ in range(options.epochs):
-    rbm.partial_fit(binarised(grey) if options.redraw else train)
+    rbm.partial_fit(train if options.one_draw else binarised(grey))
 
 log_z = rbm.log_partition(n_steps=options.ais_steps)
 for name, rows in (("training", train), ("held-out", test)):

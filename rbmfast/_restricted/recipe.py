@@ -84,8 +84,9 @@ class Recipe:
         else:
             learning_rates = per_epoch("learning_rate", settings.learning_rate)
         if is_auto(settings.momentum):
-            # Persistent chains already lag the model. More lag costs nats, so Adam gets none.
-            momenta = CLASSIC_MOMENTUM if optimizer == "sgd" else (0.0,)
+            # Persistent chains already lag the model. More lag costs nats, so Adam adds none.
+            adam_momentum = 0.9 if algorithm == "cd" else 0.0
+            momenta = CLASSIC_MOMENTUM if optimizer == "sgd" else (adam_momentum,)
         else:
             momenta = per_epoch("momentum", settings.momentum, below=1)
         n_epochs = len(learning_rates)
