@@ -1,0 +1,4 @@
+#define FIELD_BITS 32
+#include "sweep_loops.h"
+
+const SweepKernels TABLE(sweep32) = {sizeof(field), quantise, draw, allow_all, visit};

@@ -1,0 +1,4 @@
+#define FIELD_BITS 64
+#include "sweep_loops.h"
+
+const SweepKernels TABLE(sweep64) = {sizeof(field), quantise, draw, allow_all, visit};

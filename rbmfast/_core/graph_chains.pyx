@@ -1,0 +1,161 @@
+"""Independent chains that follow a schedule of temperatures: annealing, sampling and AIS."""
+from libc.math cimport INFINITY, exp
+from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy
+
+from .graph cimport FixedGraph, landscape
+from .graph_native cimport GROUP, Group
+from .graph_sweeps cimport Replicas, Sweeper, recount, sweep
+from .native cimport ceil_div, isize, monotonic_seconds
+
+cdef enum:
+    TEMPERATURE, LOGARITHM, BETA  # what a schedule's knots hold
+    LEAST_SWEEPS_APART = 8  # to repay working out the gaps
+
+SCALES = ("temperature", "logarithm", "beta")
+
+
+cdef class Schedule:
+    """`n_steps` temperatures, spread evenly along the knots. Each lasts `repeats` sweeps."""
+
+    cdef const double[::1] knots
+    cdef int scale
+    cdef isize n_steps, repeats
+    cdef readonly isize n_sweeps
+
+    def __init__(self, knots, scale, isize n_steps, isize repeats=1):
+        if not len(knots) or n_steps < 0 or repeats < 1:
+            raise ValueError("a schedule needs a knot, and counts that are not negative")
+        self.knots, self.scale = knots, SCALES.index(scale)
+        self.n_steps, self.repeats, self.n_sweeps = n_steps, repeats, n_steps * repeats
+
+    cdef double at(self, isize sweep) noexcept nogil:
+        cdef isize last = self.knots.shape[0] - 1, step = sweep // self.repeats
+        cdef isize knot = last
+        cdef double share = 0
+        if step < self.n_steps - 1:
+            knot = step * last // (self.n_steps - 1)
+            share = <double>(step * last % (self.n_steps - 1)) / (self.n_steps - 1)
+        cdef double value = self.knots[knot]
+        if share:
+            value += share * (self.knots[knot + 1] - value)
+        if self.scale == BETA:
+            return 1 / value if value else INFINITY
+        return exp(value) if self.scale == LOGARITHM else value
+
+    def temperature(self, isize sweep):
+        return self.at(max(0, sweep))
+
+
+cdef class Chains(Replicas):
+    """With `search`, each chain remembers its best state, and `states` returns those.
+
+    A search also draws one allowance per visit instead of one per lane: at visit k, lane l takes
+    number k + l. Each chain still sees independent noise, and no two see the same at one unit.
+
+    Row r draws the noise of row `first_row + r`, which must be a multiple of 32.
+    """
+
+    cdef bint search
+    cdef Schedule schedule
+    cdef isize first_sweep, stop_sweep
+    cdef readonly isize n_sweeps_done
+    cdef double deadline
+    cdef double* log_weights
+    cdef void** gaps  # per thread, or NULL if keeping gaps could never pay
+    cdef double together_cycles, scan_cycles, flip_cycles
+
+    def __init__(self, FixedGraph graph not None, isize n_rows, key, int n_threads, start=None,
+                 clamp=None, bint search=False, bint heat_bath=True, bint random_order=False,
+                 isize first_row=0):
+        cdef isize rank, width = GROUP
+        while search and width > 1 and ceil_div(n_rows, width) < n_threads:
+            width //= 2
+        self.prepare(graph, n_rows, width, 1 + search, start, clamp, key, n_threads)
+        self.search, self.first_row = search, first_row
+        for rank in range(self.n_threads):
+            self.sweepers[rank].heat_bath = heat_bath
+            self.sweepers[rank].random_order = random_order
+            self.sweepers[rank].noise_step = (
+                1 if search else max(1, min(first_row + n_rows, <isize>GROUP))
+            )
+        self.estimate_cycles(min(width, n_rows))
+
+    cdef int estimate_cycles(self, isize n_lanes) except -1:
+        """Of the two ways to sweep. They give the same states, so only speed rests on this."""
+        cdef isize rank, size = self.graph.kernels.field_size, stride = self.graph.fixed.stride
+        cdef double n = self.n_units, n_entries = self.graph.graph.n_entries
+        self.together_cycles = (n_entries + 4 * n) * (0.5 + ceil_div(n_lanes * size, 64) * 0.6)
+        self.scan_cycles = 2.5 * n * n_lanes
+        self.flip_cycles = 25 + (
+            1.5 * stride * size / 64 if self.graph.fixed.square else 1.5 * n_entries / max(n, 1.)
+        )
+        if 1.5 * self.scan_cycles < self.together_cycles:
+            self.gaps = <void**>self.take(self.n_threads, sizeof(void*))
+            for rank in range(self.n_threads):
+                self.gaps[rank] = self.take(n_lanes * stride, size)
+        return 0
+
+    def advance(self, Schedule schedule not None, isize n_sweeps, double seconds=INFINITY,
+                log_weights=None):
+        """Follows the schedule for its next `n_sweeps`, or until the time is up.
+
+        To `log_weights` it adds each chain's log importance weight for the changes of temperature,
+        with energies counted from that of the state with all units off.
+        """
+        self.schedule, self.deadline = schedule, monotonic_seconds() + seconds
+        self.first_sweep = self.n_sweeps_done
+        self.stop_sweep = self.first_sweep + n_sweeps
+        self.log_weights = <double*>self.borrow(log_weights, self.n_rows, sizeof(double))
+        self.advance_all(n_sweeps + 1)
+
+    cdef void advance_group(self, Sweeper* sweeper, isize index) noexcept nogil:
+        cdef Group group = self.group_at(index, 0), best = self.group_at(index, self.n_copies - 1)
+        cdef isize n_flips, row = self.first_row + index * self.width, step = self.first_sweep
+        cdef double temperature
+        sweeper.stream.row, sweeper.noise_offset = <uint32_t>(row // GROUP), row % GROUP
+        sweeper.stream.step = <uint32_t>step
+        if not self.started:
+            self.begin(sweeper, index, 0)
+            if self.search:
+                memcpy(best.bits, group.bits, self.n_units * sizeof(uint32_t))
+                memcpy(best.energies, group.energies, GROUP * sizeof(int64_t))
+
+        while step < self.stop_sweep and not sweeper.stopped:
+            if self.deadline < INFINITY and monotonic_seconds() >= self.deadline:
+                break
+            temperature = self.schedule.at(step)
+            if self.log_weights and step:
+                self.weigh(&group, index, 1 / temperature - 1 / self.schedule.at(step - 1))
+            n_flips = sweep(sweeper, &group, temperature)
+            step += 1
+            if self.search:
+                keep_better(&group, &best, self.n_units)
+            if self.gaps and self.stop_sweep - step >= LEAST_SWEEPS_APART:
+                self.choose_method(sweeper, &group, n_flips)
+        if index == 0:
+            self.n_sweeps_done = step
+
+    cdef void weigh(self, const Group* group, isize index, double beta_change) noexcept nogil:
+        cdef double* log_weights = self.log_weights + index * self.width
+        cdef int lane
+        for lane in range(group.n_lanes):
+            log_weights[lane] -= beta_change / self.graph.fixed.scale * group.energies[lane]
+
+    cdef void choose_method(self, Sweeper* sweeper, Group* group, isize n_flips) noexcept nogil:
+        cdef double ratio = (self.scan_cycles + n_flips * self.flip_cycles) / self.together_cycles
+        if group.gaps and ratio > 1.3:
+            group.gaps = NULL
+        elif not group.gaps and ratio < 0.9:
+            group.gaps = self.gaps[sweeper.member.rank]
+            recount(sweeper, group)
+
+
+cdef void keep_better(const Group* group, const Group* best, isize n_units) noexcept nogil:
+    cdef uint32_t lanes = 0
+    cdef int lane
+    for lane in range(group.n_lanes):
+        lanes |= <uint32_t>(group.energies[lane] < best.energies[lane]) << lane
+        best.energies[lane] = min(best.energies[lane], group.energies[lane])
+    if lanes:
+        landscape().copy_lanes(group.bits, n_units, lanes, best.bits)

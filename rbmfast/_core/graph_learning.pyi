@@ -1,0 +1,23 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .graph_phases import Phase
+
+class TwoPhase:
+    n_updates_done: int
+    values: NDArray[np.float32]
+    def __init__(
+        self,
+        left: NDArray[np.int32],
+        right: NDArray[np.int32],
+        weights: NDArray[np.floating],
+        offsets: NDArray[np.float64],
+        priors: NDArray[np.float64],
+        clamped: Phase,
+        free: Phase,
+        decay: float,
+        key: tuple[int, int],
+        n_threads: int,
+    ) -> None: ...
+    def run(self, rates: NDArray[np.float64]) -> None: ...
+    def thresholds(self) -> NDArray[np.float64]: ...

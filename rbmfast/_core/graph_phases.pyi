@@ -1,0 +1,20 @@
+import numpy as np
+from numpy.typing import NDArray
+
+MOST_EXACT: int
+
+class Phase: ...
+
+class ExactPhase(Phase):
+    def __init__(self, rows: NDArray[np.int8], row_weights: NDArray[np.float64]) -> None: ...
+
+class ChainPhase(Phase):
+    def __init__(
+        self,
+        rows: NDArray[np.int8],
+        clamped: bool,
+        n_rows: int,
+        batch_size: int,
+        n_sweeps: int,
+        annealed: bool,
+    ) -> None: ...

@@ -1,0 +1,14 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .graph import Graph
+
+def evaluate(
+    graph: Graph,
+    states: NDArray[np.int8],
+    n_threads: int,
+    settle: bool = False,
+    clamp: NDArray[np.int8] | None = None,
+    energies: NDArray[np.float64] | None = None,
+    gaps: NDArray[np.float64] | None = None,
+) -> None: ...

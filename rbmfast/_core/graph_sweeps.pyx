@@ -1,0 +1,173 @@
+"""The sweep that annealing, sampling and learning share, and the replicas that it moves."""
+from libc.stdint cimport int8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from .graph cimport landscape, pattern_row, read_pattern, useful_threads
+from .graph_native cimport GROUP, MOST_VISITS, Visits
+from .native cimport ceil_div, low_bits, team_claim, team_poll
+from .runtime cimport noise
+from .streams cimport open_stream
+
+import numpy as np
+
+cdef enum:
+    BLOCK_NOISE = 2048  # allowances drawn at a time, which stay in the first-level cache
+    POLL_WORK = 100_000  # visits and entries between looks at the clock
+    # Panels of the stream, past those of the allowances.
+    ORDER_PANELS = 1 << 29
+    START_PANELS = 1 << 30
+
+
+cdef Sweeper* new_sweeper(Arena owner, FixedGraph graph, Stream stream) except NULL:
+    """It makes heat-bath sweeps over all units in order, with noise of its own for each lane."""
+    cdef Sweeper* s = <Sweeper*>owner.take(1, sizeof(Sweeper))
+    s.fixed, s.kernels, s.stream = &graph.fixed, graph.kernels, stream
+    s.heat_bath, s.noise_step = True, GROUP
+    s.allowances = owner.take(BLOCK_NOISE + 4 * GROUP, s.kernels.field_size)
+    s.units = <int32_t*>owner.take(MOST_VISITS, sizeof(int32_t))
+    s.scratch = <uint32_t*>owner.take(s.fixed.graph.n_units + 64, sizeof(uint32_t))
+    return s
+
+
+cdef inline void random_words(const Sweeper* s, isize panel, isize n, uint32_t* out) noexcept nogil:
+    cdef uint32_t counter[4]
+    counter[:] = [0, s.stream.row, <uint32_t>panel, s.stream.step]
+    noise().words(s.stream.key, counter, ceil_div(n, 64), out)
+
+
+cdef inline isize visit(Sweeper* s, const Group* group, const Visits* visits) noexcept nogil:
+    cdef const int64_t* starts = s.fixed.graph.starts + visits.first
+    s.work_since_poll += GROUP * visits.count + starts[visits.count] - starts[0]
+    if s.work_since_poll > POLL_WORK:
+        s.work_since_poll, s.stopped = 0, team_poll(s.member)
+    return s.kernels.visit(s.fixed, group, visits)
+
+
+cdef isize sweep(Sweeper* s, const Group* group, double temperature) noexcept nogil:
+    """Makes as many visits as there are units. Returns the number of flips."""
+    cdef isize k, block = 0, n_flips = 0, n = s.fixed.graph.n_units
+    cdef isize length = min(<isize>MOST_VISITS, BLOCK_NOISE // s.noise_step)
+    cdef const void* allowances = <char*>s.allowances + s.noise_offset * s.kernels.field_size
+    cdef const int32_t* units = s.units if s.random_order else NULL
+    cdef Visits visits = Visits(s.first_unit, 0, units, allowances, s.noise_step)
+    while visits.first < n and not s.stopped:
+        visits.count = min(length, n - visits.first)
+        s.kernels.draw(
+            &s.stream, block, (visits.count - 1) * s.noise_step + s.noise_offset + group.n_lanes,
+            temperature * s.fixed.scale, s.heat_bath, s.allowances,
+        )
+        if s.random_order:
+            random_words(s, ORDER_PANELS + block, visits.count, <uint32_t*>s.units)
+            for k in range(visits.count):
+                s.units[k] = <int32_t>(<uint64_t><uint32_t>s.units[k] * n >> 32)
+        n_flips += visit(s, group, &visits)
+        visits.first += visits.count
+        block += 1
+    s.stream.step += 1
+    return n_flips
+
+
+cdef void recount(Sweeper* s, const Group* group) noexcept nogil:
+    """Works out the group's energies, and its gaps if it keeps them.
+
+    Both are known when all units are off, and a sweep of forced flips leads back from there.
+    """
+    cdef isize i, n = s.fixed.graph.n_units, row_size = s.fixed.stride * s.kernels.field_size
+    cdef Group forced = group[0]
+    cdef Visits visits = Visits(0, 0, NULL, s.allowances, 0)
+    for i in range(n):
+        s.scratch[i] = ~group.bits[i]
+    forced.frozen = s.scratch
+    memset(group.bits, 0, n * sizeof(uint32_t))
+    memset(group.energies, 0, GROUP * sizeof(int64_t))
+    for i in range(group.n_lanes if group.gaps else 0):
+        memcpy(<char*>group.gaps + i * row_size, s.fixed.biases, row_size)
+    s.kernels.allow_all(s.allowances)
+    while visits.first < n and not s.stopped:
+        visits.count = min(<isize>MOST_VISITS, n - visits.first)
+        visit(s, &forced, &visits)
+        visits.first += visits.count
+
+
+cdef void randomise(Sweeper* s, const Group* group) noexcept nogil:
+    cdef isize i, n = s.fixed.graph.n_units
+    random_words(s, START_PANELS, n, s.scratch)
+    for i in range(s.first_unit, n):
+        group.bits[i] = s.scratch[i] >> s.noise_offset & <uint32_t>low_bits(group.n_lanes)
+
+
+cdef class Replicas(Task):
+    """Rows of states that last from call to call, in groups of `width`, each in several copies."""
+
+    cdef int prepare(self, FixedGraph graph, isize n_rows, isize width, isize n_copies, start,
+                     clamp, key, int n_threads) except -1:
+        cdef isize rank, n = graph.fixed.graph.n_units
+        self.graph, self.n_units, self.n_rows, self.n_copies = graph, n, n_rows, n_copies
+        self.width, self.n_groups = width, ceil_div(n_rows, width)
+        self.n_threads = <int>max(1, min(<isize>n_threads, self.n_groups))
+        self.start, self.clamp = read_pattern(self, start, n), read_pattern(self, clamp, n)
+        self.bits = <uint32_t*>self.take(self.n_groups * n_copies, n * sizeof(uint32_t))
+        self.energies = <int64_t*>self.take(self.n_groups * n_copies, GROUP * sizeof(int64_t))
+        if self.clamp.values:
+            self.frozen = <uint32_t*>self.take(self.n_groups, n * sizeof(uint32_t))
+        self.sweepers = <Sweeper**>self.take(self.n_threads, sizeof(Sweeper*))
+        for rank in range(self.n_threads):
+            self.sweepers[rank] = new_sweeper(self, graph, open_stream(key[0], key[1]))
+        return 0
+
+    cdef Group group_at(self, isize index, isize copy) noexcept nogil:
+        cdef isize at = index * self.n_copies + copy
+        cdef const uint32_t* frozen = self.frozen + index * self.n_units if self.frozen else NULL
+        cdef int n_lanes = <int>min(self.width, self.n_rows - index * self.width)
+        cdef int64_t* energies = self.energies + at * GROUP
+        return Group(self.bits + at * self.n_units, frozen, n_lanes, energies, NULL)
+
+    cdef void begin(self, Sweeper* sweeper, isize index, isize copy) noexcept nogil:
+        """Gives a group its first states: random, except where they are given or clamped."""
+        cdef Group group = self.group_at(index, copy)
+        cdef isize row = index * self.width
+        cdef int lane
+        randomise(sweeper, &group)
+        for lane in range(group.n_lanes):
+            if self.start.values:
+                landscape().put_row(
+                    pattern_row(&self.start, row + lane), self.n_units, lane, group.bits, NULL
+                )
+            if self.clamp.values:
+                landscape().put_row(
+                    pattern_row(&self.clamp, row + lane), self.n_units, lane, group.bits,
+                    <uint32_t*>group.frozen,
+                )
+        recount(sweeper, &group)
+
+    cdef void advance_group(self, Sweeper* sweeper, isize index) noexcept nogil:
+        pass
+
+    cdef void work(self, const Member* member) noexcept nogil:
+        cdef Sweeper* sweeper = self.sweepers[member.rank]
+        cdef isize index
+        sweeper.member = member
+        while not sweeper.stopped:
+            index = team_claim(member)
+            if index >= self.n_groups:
+                return
+            self.advance_group(sweeper, index)
+
+    cdef int advance_all(self, double n_sweeps) except -1:
+        cdef double cycles = 2. * self.graph.graph.n_entries + 30. * self.n_units + 100
+        self.launch(useful_threads(self.n_threads, self.n_groups, n_sweeps * self.n_groups * cycles))
+        self.started = True
+        return 0
+
+    def states(self):
+        """The last copy of each row, as int8."""
+        cdef isize row, n = self.n_units
+        out = np.empty((self.n_rows, n), np.int8)
+        cdef int8_t* rows = <int8_t*>Arena().borrow(out, self.n_rows * n, 1)
+        with nogil:
+            for row in range(self.n_rows):
+                landscape().get_row(
+                    self.group_at(row // self.width, self.n_copies - 1).bits, n,
+                    <int>(row % self.width), <int8_t>self.graph.fixed.graph.low, rows + row * n,
+                )
+        return out

@@ -1,0 +1,144 @@
+"""Simulated annealing: the search for low energies."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._core.graph import FixedGraph
+from .._core.graph_chains import Chains, Schedule
+from .._model import Key
+from .._progress import ProgressBar
+from .network import Network, States
+from .schedule import Cooling
+
+DEFAULT_READS = 64
+DEFAULT_SWEEPS = 1000
+MOST_SWEEPS = 2**31 - 1
+
+# A run that is being watched pauses after this share of the sweeps so far, within limits.
+PAUSE_SHARE = 8
+LEAST_PAUSE_SWEEPS = 32
+MOST_PAUSE_CYCLES = 400_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Annealed:
+    """Each read's best state, a local minimum, after `n_sweeps` that ended at `temperature`."""
+
+    states: States
+    energies: NDArray[np.float64]
+    n_sweeps: int
+    temperature: float
+
+    @property
+    def best_state(self) -> States:
+        return self.states[self.energies.argmin()]
+
+    @property
+    def best_energy(self) -> float:
+        return float(self.energies.min())
+
+    def after(self, earlier: "Annealed | None") -> "Annealed":
+        """The better of the two in each read."""
+        if earlier is None:
+            return self
+        better = self.energies < earlier.energies
+        return replace(
+            self,
+            states=np.where(better[:, None], self.states, earlier.states),
+            energies=np.where(better, self.energies, earlier.energies),
+            n_sweeps=self.n_sweeps + earlier.n_sweeps,
+        )
+
+
+def search_graph(network: Network, cooling: Cooling) -> FixedGraph:
+    """Fine enough for the coldest sweeps, and to rank states by costs added to huge penalties."""
+    spacing = min(_typical_spacing(network.linear), _typical_spacing(network.couplings))
+    return network.fixed_point(min(cooling.coldest / 1000, spacing / 16))
+
+
+def _typical_spacing(values: NDArray[np.float64]) -> float:
+    """Between neighbouring sizes in a sample. Sizes that differ only by rounding count as one."""
+    sizes = np.sort(np.abs(values[:: 1 + len(values) // 251]))
+    steps = np.diff(sizes, prepend=0)
+    steps = np.sort(steps[steps > 1e-14 * sizes])
+    return float(steps[len(steps) // 4]) if len(steps) else math.inf
+
+
+class Search:
+    """Anneals until the sweeps, the time or the caller's patience run out, or a target is met."""
+
+    def __init__(
+        self,
+        network: Network,
+        cooling: Cooling,
+        n_reads: int,
+        start: States | None,
+        n_threads: int,
+        deadline: float,
+        target_energy: float | None,
+        callback: Callable[[Annealed], object] | None,
+        verbose: bool,
+    ) -> None:
+        self.network, self.cooling, self.graph = network, cooling, search_graph(network, cooling)
+        self.n_reads, self.start, self.n_threads = n_reads, start, n_threads
+        self.deadline, self.target_energy, self.callback = deadline, target_energy, callback
+        self.verbose = verbose
+        self.best: Annealed | None = None
+        self.finished = False
+
+    def once(self, n_sweeps: int, key: Key) -> Annealed:
+        schedule = self.cooling.over(n_sweeps)
+        chains = Chains(
+            self.graph, self.n_reads, key, self.n_threads, self.start, search=True, heat_bath=False
+        )
+        watched = bool(self.target_energy is not None or self.callback or self.verbose)
+        # Pauses also share a time limit among more reads than run at once.
+        pauses = watched or self.deadline < math.inf
+        longest = MOST_PAUSE_CYCLES // (self.network.sweep_cost * -(-self.n_reads // 32))
+        with ProgressBar("anneal", n_sweeps, self.verbose) as bar:
+            while True:
+                done = chains.n_sweeps_done
+                length = max(LEAST_PAUSE_SWEEPS, min(done // PAUSE_SHARE, longest))
+                length = min(n_sweeps - done, length if pauses else n_sweeps)
+                chains.advance(schedule, length, self.deadline - time.monotonic())
+                self.finished = time.monotonic() >= self.deadline
+                last = self.finished or chains.n_sweeps_done == n_sweeps
+                if not (watched or last):
+                    continue
+                result = self._result(chains, schedule)
+                bar.update(chains.n_sweeps_done, {"lowest energy": result.best_energy})
+                self.finished |= self._satisfied(result)
+                if last or self.finished:
+                    self.best = result
+                    return result
+
+    def until_deadline(self, next_key: Callable[[], Key]) -> Annealed:
+        """Ever longer anneals, since no one length suits every problem. The last is cut to fit."""
+        n_sweeps = LEAST_PAUSE_SWEEPS
+        while True:
+            began = time.monotonic()
+            result = self.once(n_sweeps, next_key())
+            now = time.monotonic()
+            affordable = 0.95 * n_sweeps * (self.deadline - now) / max(now - began, 1e-9)
+            if self.finished or not self.network.n_units:
+                return result
+            wanted = 2 * n_sweeps if affordable > 4 * n_sweeps else affordable
+            n_sweeps = int(min(max(wanted, 1), MOST_SWEEPS))
+
+    def _result(self, chains: Chains, schedule: Schedule) -> Annealed:
+        states, done = chains.states(), chains.n_sweeps_done
+        energies = self.network.energies(states, self.n_threads, settle=True)
+        return Annealed(states, energies, done, schedule.temperature(done - 1)).after(self.best)
+
+    def _satisfied(self, result: Annealed) -> bool:
+        if self.callback and self.callback(result):
+            return True
+        if self.target_energy is None:
+            return False
+        # The caller's own sum for the same state may differ in its last digits.
+        return result.best_energy <= self.target_energy + 1e-14 * abs(self.target_energy)

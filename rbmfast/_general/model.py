@@ -1,0 +1,328 @@
+"""The general Boltzmann machine."""
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._checks import choice, integer, is_auto, number
+from .._core.graph_states import evaluate
+from .._estimate import LogPartition
+from .._model import Model, RandomStream
+from .._progress import ProgressBar
+from .._restricted.model import RBM
+from .._storage import Tree
+from .._table import Table
+from . import conversions, matrices
+from .annealing import DEFAULT_READS, DEFAULT_SWEEPS, Annealed, Search
+from .fitted import FittedMachine
+from .learner import Learner, savable_connections
+from .network import Network, States
+from .partition import AIS_CHAINS, Summation
+from .sampling import Sampler
+from .schedule import Cooling
+from .states import as_table, distinct_rows, read_either, read_states, read_table
+
+
+class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
+    """Binary units joined in any symmetric graph, the visible ones first.
+
+    E = -sum over i < j of weights[i, j] s[i] s[j] + thresholds . s + offset.
+    docs/general-machines.md describes the settings, all but the last three of which are for `fit`.
+    """
+
+    def __init__(
+        self,
+        n_hidden: int = 0,
+        connections: Any = None,
+        *,
+        algorithm: str = "auto",
+        k: int | str = "auto",
+        n_chains: int = 256,
+        learning_rate: float | Sequence[float] | str = "auto",
+        weight_decay: float = 1e-4,
+        n_epochs: int = 40,
+        random_state: Any = None,
+        n_threads: int | None = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_hidden = n_hidden
+        self.connections = connections
+        self.algorithm = algorithm
+        self.k = k
+        self.n_chains = n_chains
+        self.learning_rate = learning_rate
+        self.weight_decay = weight_decay
+        self.n_epochs = n_epochs
+        self.random_state = random_state
+        self.n_threads = n_threads
+        self.verbose = verbose
+
+    @classmethod
+    def _of(cls, network: Network, container: str, settings: dict[str, Any]) -> Self:
+        machine = cls(**settings)
+        n_hidden = integer("n_hidden", machine.n_hidden, most=network.n_units)
+        machine._stream = RandomStream.seeded(machine.random_state)
+        machine._fitted = FittedMachine(network, network.n_units - n_hidden, container)
+        return machine
+
+    @classmethod
+    def from_parameters(cls, weights: Any, thresholds: Any = None, **settings: Any) -> Self:
+        """States are 0 and 1. The weights are symmetric, with a zero diagonal."""
+        return cls._of(*matrices.from_weights(weights, thresholds), settings)
+
+    @classmethod
+    def from_ising(cls, h: Any, J: Any, offset: float = 0, **settings: Any) -> Self:
+        """States are -1 and 1, and E = h . s + s'Js + offset, so list each coupling once."""
+        return cls._of(*matrices.from_quadratic("J", J, h, offset, spin=True), settings)
+
+    @classmethod
+    def from_qubo(cls, Q: Any, offset: float = 0, **settings: Any) -> Self:
+        """States are 0 and 1, and E = s'Qs + offset."""
+        return cls._of(*matrices.from_quadratic("Q", Q, None, offset, spin=False), settings)
+
+    @classmethod
+    def from_rbm(cls, rbm: RBM, **settings: Any) -> Self:
+        """The same energies, over an RBM's visible units and then its hidden ones."""
+        network = conversions.from_rbm(rbm)
+        return cls._of(network, "dense", {"n_hidden": len(rbm.hidden_bias_)} | settings)
+
+    @classmethod
+    def from_patterns(cls, patterns: Any, **settings: Any) -> Self:
+        """A Hopfield network that stores the rows by Hebb's rule. They are 0/1, or else spins."""
+        return cls._of(conversions.from_patterns(patterns), "dense", settings)
+
+    def to_ising(self) -> tuple[Any, Any, float]:
+        """The arguments of `from_ising`. J is upper triangular."""
+        fitted = self._learned
+        network = fitted.network.in_form(spin=True)
+        h = network.linear.copy()
+        J = matrices.write_matrix(
+            fitted.container, len(h), network.left, network.right, network.couplings
+        )
+        return dict(enumerate(h.tolist())) if fitted.container == "dict" else h, J, network.offset
+
+    def to_qubo(self) -> tuple[Any, float]:
+        """The arguments of `from_qubo`. Q is upper triangular."""
+        fitted = self._learned
+        network = fitted.network.in_form(spin=False)
+        units = np.arange(network.n_units)
+        rows, columns = np.append(units, network.left), np.append(units, network.right)
+        values = np.append(network.linear, network.couplings)
+        Q = matrices.write_matrix(fitted.container, len(units), rows, columns, values)
+        return Q, network.offset
+
+    @property
+    def weights_(self) -> Any:
+        """Symmetric and read-only. A SciPy sparse array if the machine was given as one."""
+        return self._learned.weights
+
+    @property
+    def thresholds_(self) -> NDArray[np.float64]:
+        return self._learned.thresholds
+
+    @property
+    def offset_(self) -> float:
+        return self._learned.network.offset
+
+    @property
+    def values_(self) -> tuple[int, int]:
+        """A unit's two states: off, then on."""
+        return self._learned.network.low, 1
+
+    @property
+    def history_(self) -> list[dict[str, float]]:
+        """One record for each epoch."""
+        return self._learned.history
+
+    @property
+    def n_features_in_(self) -> int:
+        return self._learned.n_visible
+
+    def fit(
+        self, X: Any, y: Any = None, *, callback: Callable[[Self], object] | None = None
+    ) -> Self:
+        """Learns from rows of 0 and 1, or of -1 and 1. `y` is ignored.
+
+        `callback(model)` runs after each epoch, and stops training by returning true.
+        """
+        _require_callable(callback)
+        with self._fitting():
+            table = Table.of(X)
+            table.require_data()
+            rows, spin = read_either(table)
+            stream = RandomStream.seeded(self.random_state)
+            history: list[dict[str, float]] = []
+            learner = Learner(self, rows, stream.seed, self._threads)
+
+            def publish() -> None:
+                network = replace(learner.network().in_form(spin), offset=0.0)
+                self._stream = stream
+                self._fitted = FittedMachine(
+                    network, table.n_columns, learner.container, table.column_names, [*history]
+                )
+
+            try:
+                with ProgressBar("BoltzmannMachine", learner.n_epochs, self.verbose) as bar:
+                    for epoch in range(learner.n_epochs):
+                        history.append(learner.run_epoch(epoch))
+                        bar.update(epoch + 1, {"G": history[-1]["kl_divergence"]})
+                        if callback:
+                            publish()
+                            if callback(self):
+                                break
+            finally:
+                publish()
+        return self
+
+    def energy(self, S: Any) -> NDArray[np.float64]:
+        """Of each row of states of all the units."""
+        network = self._learned.network
+        states, single = read_states("S", S, network)
+        energies = network.energies(states, self._threads)
+        return energies[0] if single else energies
+
+    def energy_gaps(self, S: Any) -> NDArray[np.float64]:
+        """For each row and unit, the energy with that unit off less the energy with it on."""
+        network = self._learned.network
+        states, single = read_states("S", S, network)
+        gaps = network.gaps(states, self._threads)
+        return gaps[0] if single else gaps
+
+    def settle(self, S: Any, clamp: Any = None) -> NDArray[np.float32]:
+        """Flips units in turn, for as long as that lowers the energy: a Hopfield network."""
+        fitted = self._learned
+        states, single = read_states("S", S, fitted.network)
+        held = fitted.read_partial("clamp", clamp, len(states))
+        evaluate(fitted.network.graph, states, self._threads, settle=True, clamp=held)
+        return (states[0] if single else states).astype(np.float32)
+
+    def sample(
+        self,
+        n: int = 1,
+        temperature: float = 1.0,
+        clamp: Any = None,
+        *,
+        algorithm: str = "auto",
+        n_sweeps: int | str = "auto",
+        initial_states: Any = None,
+    ) -> NDArray[np.float32]:
+        """n states of all the units, from the Boltzmann distribution.
+
+        `clamp` and `initial_states` have one row or n, over the visible units or all of them,
+        with NaN for a unit that is left alone. With a number for `n_sweeps`, each row is the end
+        of one chain of that length, whether or not it has reached equilibrium.
+        """
+        fitted, n = self._learned, integer("n", n)
+        if not (isinstance(temperature, float) and temperature == math.inf):
+            temperature = number("temperature", temperature)
+        choice("algorithm", algorithm, ("auto", "heat-bath", "tempering"))
+        length = None if is_auto(n_sweeps) else integer("n_sweeps", n_sweeps)
+        held = fitted.read_partial("clamp", clamp, n)
+        start = fitted.read_partial("initial_states", initial_states, n)
+        out = np.empty((n, fitted.network.n_units), np.float32)
+        if out.size:
+            sampler = Sampler(
+                fitted.network, temperature, held, self._stream.next_key, self._threads
+            )
+            out[...] = sampler.sample(n, algorithm, length, start)
+        return out
+
+    def anneal(
+        self,
+        n_reads: int | str = "auto",
+        n_sweeps: int | str = "auto",
+        time_limit: float | None = None,
+        target_energy: float | None = None,
+        *,
+        schedule: str | ArrayLike = "auto",
+        temperature_range: ArrayLike | None = None,
+        initial_states: Any = None,
+        callback: Callable[[Annealed], object] | None = None,
+    ) -> Annealed:
+        """Searches for the lowest energy. docs/annealing.md describes the arguments."""
+        began, fitted, n_threads = time.monotonic(), self._learned, self._threads
+        _require_callable(callback)
+        limit = math.inf if time_limit is None else number("time_limit", time_limit)
+        if target_energy is not None:
+            target_energy = number("target_energy", target_energy, least=-math.inf)
+        if is_auto(n_reads):
+            given = initial_states is not None and not isinstance(initial_states, Mapping)
+            n_reads = (
+                as_table("initial_states", initial_states)[0].n_rows if given else DEFAULT_READS
+            )
+        n_reads = integer("n_reads", n_reads, least=1)
+        start = fitted.read_partial("initial_states", initial_states, n_reads)
+        cooling = Cooling.chosen(schedule, temperature_range, fitted.network, n_threads)
+        if is_auto(n_sweeps) and not isinstance(schedule, str):
+            n_sweeps = np.size(schedule)
+
+        search = Search(
+            fitted.network,
+            cooling,
+            n_reads,
+            start,
+            n_threads,
+            began + limit,
+            target_energy,
+            callback,
+            self.verbose,
+        )
+        if is_auto(n_sweeps) and time_limit is not None:
+            return search.until_deadline(self._stream.next_key)
+        length = DEFAULT_SWEEPS if is_auto(n_sweeps) else integer("n_sweeps", n_sweeps)
+        return search.once(length, self._stream.next_key())
+
+    def log_partition(
+        self, method: str = "auto", n_chains: int = AIS_CHAINS, n_steps: int | str = "auto"
+    ) -> LogPartition:
+        """log Z at temperature 1: "exact", or by "ais" in both directions."""
+        return self._summation().log_partition(
+            choice("method", method, ("auto", "exact", "ais")),
+            integer("n_chains", n_chains, least=2),
+            None if is_auto(n_steps) else integer("n_steps", n_steps, least=1, most=1 << 30),
+        )
+
+    def log_likelihood(self, X: Any) -> NDArray[np.float64]:
+        """The log probability of each row of visible states. Large machines need AIS for it."""
+        return self._summation().log_marginals(self._visible(X)) - self._log_z()
+
+    def kl_divergence(self, X: Any) -> float:
+        """G: from the distribution of the rows to that of the visible units, in nats."""
+        return self._summation().divergence(*distinct_rows(self._visible(X)), self._log_z())
+
+    def _visible(self, X: Any) -> States:
+        fitted, table = self._learned, Table.of(X)
+        table.require_columns(fitted.n_visible, fitted.column_names)
+        table.require_data()
+        return read_table(table, fitted.network.low)
+
+    def _summation(self) -> Summation:
+        return Summation(self._learned.network, self._stream.next_key, self._threads)
+
+    def _log_z(self) -> float:
+        """Kept, so that scores from one machine can be compared."""
+        fitted = self._learned
+        if fitted.log_z is None:
+            fitted.log_z = self.log_partition().value
+        return fitted.log_z
+
+    def _to_tree(self) -> Tree:
+        tree = super()._to_tree()
+        tree["settings"]["connections"] = savable_connections(self.connections)
+        return tree
+
+    def _fitted_to_tree(self, fitted: FittedMachine) -> Tree:
+        return fitted.to_tree()
+
+    def _fitted_from_tree(self, tree: Tree) -> FittedMachine:
+        return FittedMachine.from_tree(tree)
+
+
+def _require_callable(callback: object) -> None:
+    if not (callback is None or callable(callback)):
+        raise ValueError(f"callback must be a function, not {callback!r}")

@@ -1,0 +1,252 @@
+"""A replacement for dwave-samplers' SimulatedAnnealingSampler. It needs `rbmfast[dimod]`."""
+
+import inspect
+import math
+import time
+from collections.abc import Callable
+from numbers import Integral
+from typing import Any
+
+import dimod
+import numpy as np
+from numpy.typing import NDArray
+
+from ._checks import choice, integer, number
+from ._config import thread_count
+from ._core.graph_chains import Chains
+from ._general.annealing import DEFAULT_SWEEPS, MOST_SWEEPS, search_graph
+from ._general.network import Network, States
+from ._general.sampling import SAMPLING_RESOLUTION, Sampler
+from ._general.schedule import Cooling
+from ._model import RandomStream
+
+__all__ = ["Neal", "SimulatedAnnealingSampler"]
+
+SCHEDULE_TYPES = ("linear", "geometric", "custom")
+
+
+class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
+    """Takes the keywords of dwave-samplers' class, and returns the same kind of SampleSet.
+
+    Left to choose the temperatures, it optimises: each read is the best state of its run, a local
+    minimum. Given `beta_range` or `beta_schedule`, each read is the last state of its chain.
+    """
+
+    def __init__(self, n_threads: int | None = None) -> None:
+        self.n_threads = n_threads
+        keywords = list(inspect.signature(SimulatedAnnealingSampler.sample).parameters)[2:-1]
+        self._parameters: dict[str, list[str]] = {keyword: [] for keyword in keywords}
+        self._parameters["beta_schedule_type"] = ["beta_schedule_options"]
+        self._properties = {"beta_schedule_options": SCHEDULE_TYPES}
+
+    @property
+    def parameters(self) -> dict[str, list[str]]:
+        return self._parameters
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return self._properties
+
+    def sample(
+        self,
+        bqm: dimod.BinaryQuadraticModel,
+        beta_range: Any = None,
+        num_reads: int | None = None,
+        num_sweeps: int | None = None,
+        num_sweeps_per_beta: int = 1,
+        beta_schedule_type: str = "geometric",
+        seed: int | None = None,
+        interrupt_function: Callable[[], object] | None = None,
+        beta_schedule: Any = None,
+        initial_states: Any = None,
+        initial_states_generator: str = "random",
+        randomize_order: bool = False,
+        proposal_acceptance_criteria: str = "Metropolis",
+        **kwargs: Any,
+    ) -> dimod.SampleSet:
+        """docs/annealing.md lists the ways in which results differ from dwave-samplers'."""
+        began, n_threads = time.perf_counter_ns(), thread_count(self.n_threads)
+        self.remove_unknown_kwargs(**kwargs)
+        if interrupt_function and not callable(interrupt_function):
+            raise TypeError("interrupt_function must be callable")
+        rule = str(proposal_acceptance_criteria).lower()
+        choice("proposal_acceptance_criteria", rule, ("metropolis", "gibbs"))
+        # As with dwave-samplers, np.random.seed makes a call without a seed repeatable.
+        seed = np.random.randint(2**31) if seed is None else seed  # noqa: NPY002
+        stream = RandomStream.seeded(_count("seed", seed, least=0, most=2**32 - 1))
+        network = _network(bqm)
+        n_reads, start = self._starts(bqm, num_reads, initial_states, initial_states_generator)
+
+        repeats = _count("num_sweeps_per_beta", num_sweeps_per_beta, least=1)
+        optimising = beta_range is None and beta_schedule is None
+        cooling, n_steps = _cooling(
+            network, beta_range, beta_schedule_type, beta_schedule, num_sweeps, repeats, n_threads
+        )
+        schedule = cooling.over(n_steps, repeats)
+        fixed_beta = not optimising and (cooling.knots == cooling.knots[0]).all()
+        prepared = time.perf_counter_ns()
+
+        if fixed_beta and num_sweeps is None and beta_schedule is None and start is None:
+            sampler = Sampler(
+                network, cooling.temperature_range[0], None, stream.next_key, n_threads
+            )
+            states = sampler.sample(n_reads, "auto", None, None)
+            states = states[: _until_interrupted(n_reads, interrupt_function) or n_reads]
+        else:
+            key, batches = stream.next_key(), []
+            graph = (
+                search_graph(network, cooling)
+                if optimising
+                else network.fixed_point(cooling.coldest / SAMPLING_RESOLUTION)
+            )
+            length = 32 * n_threads if interrupt_function else n_reads
+            for first in range(0, n_reads, length):
+                size = min(length, n_reads - first)
+                chains = Chains(
+                    graph,
+                    size,
+                    key,
+                    n_threads,
+                    None if start is None else start[first : first + size],
+                    search=optimising,
+                    heat_bath=bool(fixed_beta) or rule == "gibbs",
+                    random_order=bool(randomize_order),
+                    first_row=first,
+                )
+                chains.advance(schedule, schedule.n_sweeps)
+                n_kept = _until_interrupted(size, interrupt_function)
+                batches.append(chains.states()[:n_kept])
+                if n_kept:
+                    break
+            states = np.concatenate(batches)
+        energies = network.energies(states, n_threads, settle=optimising and n_steps > 0)
+        sampled = time.perf_counter_ns()
+
+        if beta_range is None and beta_schedule is None:
+            beta_range = [1 / temperature for temperature in cooling.temperature_range]
+        info = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
+        result = dimod.SampleSet.from_samples((states, bqm.variables), bqm.vartype, energies, info)
+        result.info["timing"] = {
+            "preprocessing_ns": prepared - began,
+            "sampling_ns": sampled - prepared,
+            "postprocessing_ns": time.perf_counter_ns() - sampled,
+        }
+        return result
+
+    def _starts(
+        self, bqm: Any, num_reads: Any, initial_states: Any, generator: str
+    ) -> tuple[int, States | None]:
+        """The number of reads, and their first states unless all are random."""
+        choice("initial_states_generator", generator, ("none", "tile", "random"))
+        n_reads = None if num_reads is None else _count("num_reads", num_reads, least=1)
+        rows = np.empty((0, len(bqm.variables)), np.int8)
+        if initial_states is not None:
+            rows = _initial_rows(bqm, initial_states)
+        n_reads = n_reads or len(rows) or 1
+        if len(rows) < {"none": n_reads, "tile": 1, "random": 0}[generator]:
+            raise ValueError(
+                f"{len(rows)} initial states are too few for {n_reads} reads with"
+                f" initial_states_generator={generator!r}"
+            )
+        if not len(rows):
+            return n_reads, None
+        start = rows[np.arange(n_reads) % len(rows)]
+        if generator == "random":
+            start[len(rows) :] = 0
+        return n_reads, start
+
+
+Neal = SimulatedAnnealingSampler
+
+
+def _count(name: str, value: Any, least: int, most: int = MOST_SWEEPS) -> int:
+    """dwave-samplers raises TypeError for a value that is not an integer."""
+    if not isinstance(value, Integral):
+        raise TypeError(f"{name} must be an integer, not {value!r}")
+    return integer(name, int(value), least, most)
+
+
+def _network(bqm: Any) -> Network:
+    vectors = bqm.to_numpy_vectors(sort_labels=False)
+    linear = np.asarray(vectors.linear_biases, np.float64)
+    left, right = (np.asarray(ends, np.int32) for ends in vectors.quadratic[:2])
+    couplings = np.asarray(vectors.quadratic.biases, np.float64)
+    for values, ends in ((linear, [range(len(linear))]), (couplings, [left, right])):
+        if not np.isfinite(values).all():
+            k = int(np.argmin(np.isfinite(values)))
+            labels = " and ".join(repr(bqm.variables[end[k]]) for end in ends)
+            raise ValueError(f"biases must be finite, but that of {labels} is {values[k]}")
+    offset = number("the offset", float(vectors.offset), least=-math.inf)
+    return Network(linear, left, right, couplings, offset, bqm.vartype is dimod.SPIN)
+
+
+def _initial_rows(bqm: Any, initial_states: Any) -> States:
+    """In the order of the model's variables. They may be of either vartype."""
+    values, labels = dimod.as_samples(initial_states)
+    if bqm.variables ^ labels:
+        raise ValueError("initial_states must have the same variables as the model")
+    wrong = (values != 1) & (values != (-1 if (values == -1).any() else 0))
+    if wrong.any():
+        row, column = np.argwhere(wrong)[0]
+        raise ValueError(
+            f"initial_states must hold only 0 and 1, or only -1 and 1, but {labels[column]!r} in"
+            f" row {row} is {values[row, column]}"
+        )
+    columns = {label: column for column, label in enumerate(labels)}
+    ordered = values.take(np.array([columns[label] for label in bqm.variables], np.intp), axis=1)
+    return np.where(ordered > 0, np.int8(1), np.int8(-1))
+
+
+def _cooling(
+    network: Network,
+    beta_range: Any,
+    kind: str,
+    beta_schedule: Any,
+    num_sweeps: Any,
+    repeats: int,
+    n_threads: int,
+) -> tuple[Cooling, int]:
+    """The schedule's shape, and its number of temperatures."""
+    if (choice("beta_schedule_type", kind, SCHEDULE_TYPES) == "custom") != (
+        beta_schedule is not None
+    ):
+        raise ValueError("beta_schedule goes with beta_schedule_type='custom', and only with that")
+    if kind == "custom":
+        betas = _betas("beta_schedule", beta_schedule)
+        if num_sweeps not in (None, len(betas) * repeats):
+            raise ValueError("num_sweeps must be None, or agree with beta_schedule")
+        if beta_range is not None and (beta_range[0], beta_range[-1]) != (betas[0], betas[-1]):
+            raise ValueError("beta_range must be None, or agree with beta_schedule")
+        _count("the number of sweeps", len(betas) * repeats, least=1)
+        return Cooling(betas, "beta"), len(betas)
+
+    n_sweeps = DEFAULT_SWEEPS if num_sweeps is None else _count("num_sweeps", num_sweeps, least=0)
+    if n_sweeps % repeats:
+        raise ValueError("num_sweeps must be a multiple of num_sweeps_per_beta")
+    if beta_range is None:
+        cooling = Cooling.for_network(network, n_threads)
+        if kind == "linear":
+            cooling = Cooling(1 / np.array(cooling.temperature_range), "beta")
+        return cooling, n_sweeps // repeats
+    betas = _betas("beta_range", beta_range)
+    if len(betas) != 2:
+        raise ValueError(f"beta_range must be a pair of numbers, not {beta_range!r}")
+    if kind == "linear" or n_sweeps == repeats:
+        return Cooling(betas[-1:] if n_sweeps == repeats else betas, "beta"), n_sweeps // repeats
+    if not betas.all():
+        raise ValueError("a geometric beta_range cannot include 0")
+    return Cooling(-np.log(betas), "logarithm"), n_sweeps // repeats
+
+
+def _betas(name: str, values: Any) -> NDArray[np.float64]:
+    betas = np.array(values, np.float64)
+    if betas.ndim != 1 or not len(betas) or not (betas >= 0).all():
+        raise ValueError(f"{name} must be a sequence of numbers, none of them negative or NaN")
+    return np.minimum(betas, 1e300)
+
+
+def _until_interrupted(n_reads: int, interrupt_function: Callable[[], object] | None) -> int | None:
+    """Asks once after each read. Returns the reads up to the first yes, or None without one."""
+    if not interrupt_function:
+        return None
+    return next((read + 1 for read in range(n_reads) if interrupt_function()), None)
