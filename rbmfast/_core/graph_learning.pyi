@@ -10,7 +10,7 @@ class TwoPhase:
         self,
         left: NDArray[np.int32],
         right: NDArray[np.int32],
-        weights: NDArray[np.floating],
+        start: NDArray[np.float32],
         offsets: NDArray[np.float64],
         priors: NDArray[np.float64],
         clamped: Phase,

@@ -50,7 +50,7 @@ cdef class TwoPhase(Task):
     cdef readonly isize n_updates_done
     cdef readonly object values
 
-    def __init__(self, left, right, weights, offsets, priors, Phase clamped not None,
+    def __init__(self, left, right, start, offsets, priors, Phase clamped not None,
                  Phase free not None, double decay, key, int n_threads):
         cdef isize k, n = len(offsets), count = n + len(left), padded = PANEL * ceil_div(count, PANEL)
         # Built with each pair's number as its coupling, the graph tells where the pairs went.
@@ -67,7 +67,7 @@ cdef class TwoPhase(Task):
         self.priors = <double*>self.borrow(priors, n, sizeof(double))
 
         values = np.zeros(padded, np.float32)
-        values[n:count] = weights
+        values[:count] = start
         self.values = values[:count]
         self.parameters.values = <float*>self.borrow(values, padded, sizeof(float))
         self.parameters.first = <float*>self.take(padded, sizeof(float))

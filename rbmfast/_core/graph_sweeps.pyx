@@ -44,12 +44,15 @@ cdef inline isize visit(Sweeper* s, const Group* group, const Visits* visits) no
 
 
 cdef isize sweep(Sweeper* s, const Group* group, double temperature) noexcept nogil:
-    """Makes as many visits as there are units. Returns the number of flips."""
+    """Visits each unit, or as many chosen at random. Returns the number of flips."""
     cdef isize k, block = 0, n_flips = 0, n = s.fixed.graph.n_units
     cdef isize length = min(<isize>MOST_VISITS, BLOCK_NOISE // s.noise_step)
     cdef const void* allowances = <char*>s.allowances + s.noise_offset * s.kernels.field_size
     cdef const int32_t* units = s.units if s.random_order else NULL
     cdef Visits visits = Visits(s.first_unit, 0, units, allowances, s.noise_step)
+    cdef uint32_t live = <uint32_t>low_bits(group.n_lanes)
+    while group.frozen and visits.first < n and group.frozen[visits.first] == live:
+        visits.first += 1
     while visits.first < n and not s.stopped:
         visits.count = min(length, n - visits.first)
         s.kernels.draw(

@@ -44,8 +44,9 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
         k: int | str = "auto",
         n_chains: int = 256,
         learning_rate: float | Sequence[float] | str = "auto",
-        weight_decay: float = 1e-4,
+        weight_decay: float | str = "auto",
         n_epochs: int = 40,
+        n_trials: int | str = "auto",
         random_state: Any = None,
         n_threads: int | None = None,
         verbose: bool = False,
@@ -58,6 +59,7 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
         self.n_epochs = n_epochs
+        self.n_trials = n_trials
         self.random_state = random_state
         self.n_threads = n_threads
         self.verbose = verbose
@@ -160,7 +162,7 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
             learner = Learner(self, rows, stream.seed, self._threads)
 
             def publish() -> None:
-                network = replace(learner.network().in_form(spin), offset=0.0)
+                network = replace(learner.network(learner.engine).in_form(spin), offset=0.0)
                 self._stream = stream
                 self._fitted = FittedMachine(
                     network, table.n_columns, learner.container, table.column_names, [*history]

@@ -19,25 +19,26 @@ MOST_EXACT_UNITS = 36
 CHEAP_STATES = 1 << 28
 """As many as can be summed in a fraction of a second."""
 
+ROUGH_STATES = 1 << 22
+
 AIS_CHAINS = 256
 AIS_ERROR = 0.01
 AIS_CYCLES = 20_000_000_000
-CLAMPED_CHAINS = 16
-CLAMPED_STEPS = 256
 
 
 class Summation:
-    """Exact where there are at most `cheap_states` to sum, and otherwise by AIS."""
+    """Exact where that is cheap, and otherwise by AIS. If `rough`, it takes far less of either."""
 
     def __init__(
         self,
         network: Network,
         next_key: Callable[[], Key],
         n_threads: int,
-        cheap_states: int = CHEAP_STATES,
+        rough: bool = False,
     ) -> None:
         self.network, self.next_key = network.in_form(spin=False), next_key
-        self.n_threads, self.cheap_states = n_threads, cheap_states
+        self.n_threads, self.cheap_states = n_threads, ROUGH_STATES if rough else CHEAP_STATES
+        self.clamped_chains, self.clamped_steps = (4, 16) if rough else (16, 256)
 
     def log_partition(self, method: str, n_chains: int, n_steps: int | None) -> LogPartition:
         network, n = self.network, self.network.n_units
@@ -126,8 +127,8 @@ class Summation:
         return LogPartition.from_ais(forward + base, reverse - base, n_steps)
 
     def _clamped(self, rows: States, n_given: int) -> NDArray[np.float64]:
-        clamp = rows.repeat(CLAMPED_CHAINS, axis=0)
-        log_weights, _ = self._ais(self._path(), len(clamp), CLAMPED_STEPS, None, clamp)
+        clamp = rows.repeat(self.clamped_chains, axis=0)
+        log_weights, _ = self._ais(self._path(), len(clamp), self.clamped_steps, None, clamp)
         base = (self.network.n_units - n_given) * math.log(2) - self.network.offset
         means = np.logaddexp.reduce(log_weights.reshape(len(rows), -1), axis=1)
-        return means - math.log(CLAMPED_CHAINS) + base
+        return means - math.log(self.clamped_chains) + base

@@ -17,8 +17,8 @@ BINS_PER_OCTAVE = 8
 # A unit whose flip costs c at a local minimum does its useful moving at temperatures near
 # c / FREEZING_RATIO, give or take WINDOW_OCTAVES. Both were measured on spin glasses, max-cut,
 # independent sets and assignments.
-FREEZING_RATIO = 7.0
-WINDOW_OCTAVES = 0.5
+FREEZING_RATIO = 5.5
+WINDOW_OCTAVES = 0.45
 
 
 @dataclass(frozen=True)

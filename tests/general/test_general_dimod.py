@@ -1,0 +1,151 @@
+import inspect
+import unittest
+
+import dimod
+import dimod.testing
+import numpy as np
+import pytest
+from dwave.samplers import SimulatedAnnealingSampler as Original
+from general_cases import assert_distributed, boltzmann, ring, spin_glass
+from numpy.testing import assert_allclose, assert_array_equal
+
+from rbmfast.dimod import SimulatedAnnealingSampler
+from rbmfast.reference.general import all_states
+
+sample = SimulatedAnnealingSampler().sample
+RING = dimod.BQM.from_ising({}, ring(8))
+
+
+@dimod.testing.load_sampler_bqm_tests(SimulatedAnnealingSampler)
+class TestWithDimodsOwnCases(unittest.TestCase):
+    def test_api(self):
+        dimod.testing.assert_sampler_api(SimulatedAnnealingSampler())
+
+
+def test_it_has_the_original_interface():
+    ours, theirs = SimulatedAnnealingSampler(), Original()
+    assert (ours.parameters, ours.properties) == (theirs.parameters, theirs.properties)
+    mine, original = (
+        [(p.name, p.default) for p in inspect.signature(sampler.sample).parameters.values()]
+        for sampler in (ours, theirs)
+    )
+    assert mine == original
+
+
+@pytest.mark.parametrize("vartype", ["SPIN", "BINARY"])
+@pytest.mark.parametrize("labels", [[3, 0, 2, 1], ["b", ("a", 1), 7, frozenset([2])]])
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {},
+        {"num_reads": 40, "num_sweeps": 30, "num_sweeps_per_beta": 3, "randomize_order": True},
+        {"beta_schedule_type": "linear", "proposal_acceptance_criteria": "Gibbs"},
+        {"beta_schedule_type": "linear", "beta_range": (0, 9)},
+        {"beta_schedule_type": "custom", "beta_schedule": [0, 1, np.inf]},
+        {"beta_range": [0, 2], "num_sweeps": 1},
+        {"num_sweeps": 0},
+    ],
+)
+def test_it_returns_the_same_kind_of_sample_set(rng, vartype, labels, keywords):
+    bqm = dimod.BQM(rng.normal(size=4), np.triu(rng.normal(size=(4, 4)), 1), 1.5, vartype)
+    bqm = bqm.relabel_variables(dict(enumerate(labels)), inplace=False)
+    ours, theirs = sample(bqm, **keywords), Original().sample(bqm, **keywords)
+    assert (ours.variables, ours.vartype, len(ours)) == (theirs.variables, bqm.vartype, len(theirs))
+    assert ours.record.dtype == theirs.record.dtype
+    assert ours.info.keys() == theirs.info.keys()
+    assert ours.info["timing"].keys() == theirs.info["timing"].keys()
+    assert_allclose(ours.record.energy, bqm.energies(ours))
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"beta_range": (0.5, 0.5)},
+        {"beta_range": (0.5, 0.5), "num_sweeps": 50, "beta_schedule_type": "linear"},
+        {"beta_schedule": [0.5], "beta_schedule_type": "custom", "num_sweeps_per_beta": 50},
+        {"beta_range": (0.1, 0.5)},
+    ],
+)
+def test_a_given_beta_samples_the_boltzmann_distribution(keywords):
+    result = sample(RING, num_reads=8000, seed=0, **keywords)
+    assert result.record.energy.mean() == pytest.approx(-3.73, abs=0.1)
+    energies = RING.energies((2 * all_states(8) - 1, range(8)))
+    assert_distributed(result.record.sample, boltzmann(energies, 2))
+
+
+def test_it_finds_lower_energies_than_the_original(rng):
+    bqm = dimod.BQM(spin_glass(rng, 500), "SPIN")
+    ours, theirs = (
+        f(bqm, num_reads=64, num_sweeps=100, seed=0).record.energy for f in (sample, Original().sample)
+    )
+    assert ours.mean() < theirs.mean()
+
+
+def test_seeds(rng):
+    bqm = dimod.BQM(spin_glass(rng, 100), "SPIN")
+    first, again, other = (sample(bqm, num_reads=3, seed=s).record.sample for s in (1, 1, 2))
+    assert_array_equal(first, again)
+    assert (first != other).any()
+
+
+def test_initial_states_follow_their_labels_and_their_generator():
+    bqm = dimod.BQM.from_ising({"a": 1, "b": 1, "c": 1}, {})
+    given = {"initial_states": ([[1, 0, 0], [1, 1, 0]], list("cab")), "num_sweeps": 0}
+    rows = [[-1, -1, 1], [1, -1, 1]]
+    assert sample(bqm, **given).record.sample.tolist() == rows
+    tiled = sample(bqm, num_reads=3, initial_states_generator="tile", **given)
+    assert tiled.record.sample.tolist() == [*rows, rows[0]]
+    extended = sample(bqm, num_reads=200, seed=0, **given)
+    assert extended.record.sample[:2].tolist() == rows
+    assert len(extended.aggregate()) == 8
+
+
+@pytest.mark.parametrize("keywords", [{}, {"beta_range": (0.1, 1)}])
+def test_an_interrupt_function_keeps_the_reads_so_far(keywords):
+    keywords = {"num_reads": 100, "num_sweeps": 5, "seed": 0} | keywords
+    whole = sample(RING, **keywords).record.sample
+    answers = iter([False] * 69 + [True])
+    part = sample(RING, interrupt_function=lambda: next(answers), **keywords).record.sample
+    assert_array_equal(part, whole[:70])
+    with pytest.raises(ZeroDivisionError):
+        sample(RING, interrupt_function=lambda: 1 / 0)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"num_reads": 0},
+        {"num_reads": 1.5},
+        {"seed": -1},
+        {"seed": "a"},
+        {"num_sweeps": 10, "num_sweeps_per_beta": 3},
+        {"num_sweeps_per_beta": 0},
+        {"beta_range": (1, 2, 3)},
+        {"beta_range": (-1, 2)},
+        {"beta_range": (0, 2)},
+        {"beta_schedule": [1]},
+        {"beta_schedule_type": "custom"},
+        {"beta_schedule_type": "custom", "beta_schedule": [1], "num_sweeps": 2},
+        {"beta_schedule_type": "custom", "beta_schedule": [1], "beta_range": (1, 2)},
+        {"beta_schedule_type": "other"},
+        {"proposal_acceptance_criteria": "other"},
+        {"interrupt_function": 1},
+        {"initial_states": {0: 1}},
+        {"initial_states_generator": "none"},
+        {"initial_states_generator": "tile"},
+    ],
+)
+def test_it_refuses_what_the_original_refuses(keywords):
+    with pytest.raises((TypeError, ValueError)) as original:
+        Original().sample(RING, **keywords)
+    with pytest.raises(original.type):
+        sample(RING, **keywords)
+
+
+def test_bad_entries_are_named():
+    with pytest.raises(ValueError, match=r"'.' and '.' is nan"):
+        sample(dimod.BQM.from_ising({}, {("a", "b"): np.nan}))
+    with pytest.raises(ValueError, match="'a' is inf"):
+        sample(dimod.BQM.from_ising({"a": np.inf}, {}))
+    with pytest.raises(ValueError, match="3 in row 0 is 10"):
+        sample(RING, initial_states=dict.fromkeys(range(8), 1) | {3: 10})

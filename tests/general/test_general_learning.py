@@ -1,0 +1,101 @@
+import numpy as np
+import pandas as pd
+import pytest
+from general_cases import encoder, machine_and_twin
+from numpy.testing import assert_allclose, assert_array_equal
+
+from rbmfast import BoltzmannMachine
+from rbmfast.reference import general as reference
+
+PARITY = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
+
+
+def twin_of(machine):
+    return reference.BoltzmannMachine(machine.weights_, machine.thresholds_)
+
+
+@pytest.mark.parametrize("n_hidden", [0, 2])
+@pytest.mark.parametrize(
+    ("algorithm", "tolerance"), [("exact", 5e-4), ("persistent", 6e-3), ("annealed", 6e-3)]
+)
+def test_learning_ends_where_the_exact_gradient_vanishes(isa, rng, n_hidden, algorithm, tolerance):
+    X = machine_and_twin(rng, 5)[0].sample(333)
+    settings = {"weight_decay": 0, "n_epochs": 10, "n_trials": 0, "random_state": 0}
+    machine = BoltzmannMachine(n_hidden, algorithm=algorithm, **settings).fit(X)
+    for gradient in twin_of(machine).gradient(X):
+        assert_allclose(gradient, 0, atol=tolerance)
+    divergence = twin_of(machine).kl_divergence(X)
+    assert machine.history_[-1]["kl_divergence"] == pytest.approx(divergence)
+    assert divergence < 0.06
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_parity_needs_a_hidden_unit(seed):
+    assert BoltzmannMachine(random_state=seed).fit(PARITY).kl_divergence(PARITY) > 0.69
+    assert BoltzmannMachine(1, random_state=seed).fit(PARITY).kl_divergence(PARITY) < 0.1
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_encoder_finds_a_code_within_its_connections(seed):
+    X, connections = encoder(4, 2)
+    machine = BoltzmannMachine(2, connections, random_state=seed).fit(X)
+    assert not machine.weights_[~connections].any()
+    assert len(np.unique(machine.sample(4, 0.1, clamp=X)[:, 8:], axis=0)) == 4
+
+
+def test_the_couplings_of_a_known_model_are_recovered(rng):
+    J = np.triu(rng.normal(0, 0.12, (30, 30)), 1)
+    h = rng.normal(0, 0.2, 30)
+    spins = BoltzmannMachine.from_ising(h, J, random_state=0).sample(20_000)
+    machine = BoltzmannMachine(random_state=0).fit(spins)
+    fields, couplings, offset = machine.to_ising()
+    assert (machine.values_, offset) == ((-1, 1), 0)
+    assert_allclose(couplings, J, atol=0.04)
+    assert_allclose(fields, h, atol=0.06)
+    assert machine.history_[-1]["kl_divergence"] == pytest.approx(
+        machine.kl_divergence(spins), abs=0.2
+    )
+
+
+@pytest.mark.parametrize("algorithm", ["exact", "persistent"])
+def test_long_runs_do_not_saturate(algorithm):
+    X = np.column_stack([PARITY, np.ones(4)])
+
+    def largest_weights(weight_decay):
+        sizes = []
+        settings = {"n_chains": 32, "n_trials": 0, "n_epochs": 600, "learning_rate": 0.02}
+        machine = BoltzmannMachine(
+            3, algorithm=algorithm, weight_decay=weight_decay, random_state=0, **settings
+        ).fit(X, callback=lambda model: sizes.append(np.abs(model.weights_).max()))
+        return np.mean(sizes[100:200]), np.mean(sizes[-100:]), machine.kl_divergence(X)
+
+    early, late, divergence = largest_weights("auto")
+    assert late < 1.15 * early
+    assert divergence < 0.15
+    assert largest_weights(0)[1] > 1.5 * late
+
+
+@pytest.mark.parametrize("n_hidden", [0, 3, 20])
+def test_learning_does_not_depend_on_the_threads(many_cpus, rng, n_hidden):
+    X = rng.integers(0, 2, (300, 25))
+    one, three = (
+        BoltzmannMachine(n_hidden, n_epochs=1, random_state=0, n_threads=n).fit(X) for n in (1, 3)
+    )
+    assert_array_equal(one.weights_, three.weights_)
+    assert one.history_ == three.history_
+
+
+def test_sorted_rows_and_constant_columns():
+    X = np.column_stack([np.repeat([0, 1], 200)] * 3 + [np.zeros(400), np.ones(400)])
+    samples = BoltzmannMachine(2, random_state=0).fit(X).sample(4000)
+    assert_allclose(samples[:, :5].mean(axis=0), X.mean(axis=0), atol=0.03)
+
+
+def test_a_failed_fit_keeps_the_model_and_a_callback_can_stop_one():
+    frame = pd.DataFrame(PARITY, columns=list("abc"))
+    machine = BoltzmannMachine().fit(frame, callback=lambda model: len(model.history_) == 3)
+    with pytest.raises(ZeroDivisionError):
+        machine.fit(np.eye(5), callback=lambda _: 1 / 0)
+    assert (len(machine.history_), machine.n_features_in_) == (3, 3)
+    with pytest.raises(ValueError, match="same order"):
+        machine.kl_divergence(frame[list("cba")])
