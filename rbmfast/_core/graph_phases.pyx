@@ -144,6 +144,8 @@ cdef class ChainPhase(Phase):
         if self.annealed:
             randomise(sweeper, &group)
         for step in range(self.n_sweeps):
+            if sweeper.stopped:
+                return
             sweep(sweeper, &group, max(1., n_cooling / (step + 1)))
 
     cdef void add_means(self, isize update, isize first, isize stop, double sign,
