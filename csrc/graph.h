@@ -17,13 +17,14 @@ typedef struct {
     double *bounds; /* per unit: |linear| + sum of |J| */
 } Adjacency;
 
-/* The same machine over states 0 and 1, in integers of 32 or 64 bits: a unit's energy gap is
+/* The same machine over states 0 and 1, in integers of 16, 32 or 64 bits: a unit's energy gap is
  * its bias plus the weights of the neighbours that are on. Integer sums are exact, so running
  * totals never drift, and no result depends on the order of the additions. */
 typedef struct {
     const Adjacency *graph;
     double scale; /* integers per unit of energy */
-    void *weights, *biases;
+    void *weights; /* per entry, of at least four bytes */
+    void *biases;
     void *square; /* the weights again as a matrix if the graph is dense, else NULL */
     isize stride; /* of the rows of `square` and of a group's `gaps`: whole cache lines */
 } FixedPoint;

@@ -1,42 +1,51 @@
-/* Vector vocabulary for integer lanes of FIELD_BITS bits, 32 or 64, which the includer defines.
+/* Vector vocabulary for integer lanes of FIELD_BITS bits: 16, 32 or 64, as the includer defines.
  * Each lane is one replica. A word holds a unit's state in up to GROUP of them, lane 0 lowest. */
 #pragma once
 
 #include "graph.h"
 #include "vector.h"
 
-#if FIELD_BITS == 32
-typedef int32_t field;
-#else
-typedef int64_t field;
-#endif
+#define PASTE(a, b) a##b
+#define JOIN_BITS(name, bits) PASTE(name, bits)
 
+typedef JOIN(JOIN_BITS(int, FIELD_BITS), t) field;
 typedef field vfield __attribute__((vector_size(4 * LANES)));
 typedef double vdouble __attribute__((vector_size(4 * LANES)));
 
 enum { FIELD_LANES = LANES * 32 / FIELD_BITS, GROUP_VECTORS = GROUP / FIELD_LANES };
 
-#if LANES == 16 && FIELD_BITS == 32
-typedef __mmask16 __attribute__((may_alias)) lane_mask;
-#define WITH_WIDTH(name) name##_epi32
-#elif LANES == 16
-typedef __mmask8 __attribute__((may_alias)) lane_mask;
-#define WITH_WIDTH(name) name##_epi64
-#endif
+/* The bit of a word that each lane of vector v stands for, if lanes have 32 bits or more. */
+INLINE vuint lane_places(int v)
+{
+    return 1u << (lane_index() / (FIELD_BITS == 64 ? 2 : 1) + (uint32_t)v * FIELD_LANES);
+}
 
 #if LANES == 16
 
-/* For vector v of a group: `yes` in the lanes that are set in the word, else `no`. */
-INLINE vfield pick(const uint32_t *word, int v, vfield yes, vfield no)
+#define WITH_WIDTH(name) JOIN(name, JOIN_BITS(epi, FIELD_BITS))
+
+#if FIELD_BITS == 16
+INLINE __mmask32 whole_mask(__mmask32 word)
 {
-    lane_mask mask = ((const lane_mask *)word)[v];
-    return (vfield)WITH_WIDTH(_mm512_mask_blend)(mask, (__m512i)no, (__m512i)yes);
+    __asm__("" : "+k"(word)); /* or the compiler loads it by way of an integer register */
+    return word;
+}
+#define LANES_SET(word, v) ((void)(v), whole_mask(word))
+#else /* testing a broadcast word is faster than loading its parts into mask registers */
+#define LANES_SET(word, v) \
+    JOIN(WITH_WIDTH(_mm512_test), mask)(_mm512_set1_epi32((int)(word)), (__m512i)lane_places(v))
+#endif
+
+/* For vector v of a group: `yes` in the lanes that are set in the word, else `no`. */
+INLINE vfield pick(uint32_t word, int v, vfield yes, vfield no)
+{
+    return (vfield)WITH_WIDTH(_mm512_mask_blend)(LANES_SET(word, v), (__m512i)no, (__m512i)yes);
 }
 
-INLINE vfield add_where(const uint32_t *word, int v, vfield sum, vfield x)
+INLINE vfield add_where(uint32_t word, int v, vfield sum, vfield x)
 {
-    lane_mask mask = ((const lane_mask *)word)[v];
-    return (vfield)WITH_WIDTH(_mm512_mask_add)((__m512i)sum, mask, (__m512i)sum, (__m512i)x);
+    __m512i old = (__m512i)sum;
+    return (vfield)WITH_WIDTH(_mm512_mask_add)(old, LANES_SET(word, v), old, (__m512i)x);
 }
 
 INLINE uint32_t below_bits(vfield a, vfield b)
@@ -46,18 +55,19 @@ INLINE uint32_t below_bits(vfield a, vfield b)
 
 #else
 
-INLINE vfield lanes_set(const uint32_t *word, int v)
+INLINE vfield lanes_set(uint32_t word, int v)
 {
-    vuint place = 1u << (lane_index() / (FIELD_BITS / 32) + (uint32_t)v * FIELD_LANES);
-    return (vfield)((place & *word) == place);
+    if (FIELD_BITS > 16) return (vfield)((lane_places(v) & word) == lane_places(v));
+    vfield places = (vfield)(0x20001u << 2 * lane_index()); /* two lanes in each 32 bits */
+    return (places & (field)(word >> v * FIELD_LANES)) == places;
 }
 
-INLINE vfield pick(const uint32_t *word, int v, vfield yes, vfield no)
+INLINE vfield pick(uint32_t word, int v, vfield yes, vfield no)
 {
     return no ^ (lanes_set(word, v) & (yes ^ no));
 }
 
-INLINE vfield add_where(const uint32_t *word, int v, vfield sum, vfield x)
+INLINE vfield add_where(uint32_t word, int v, vfield sum, vfield x)
 {
     return sum + (lanes_set(word, v) & x);
 }
@@ -65,16 +75,18 @@ INLINE vfield add_where(const uint32_t *word, int v, vfield sum, vfield x)
 INLINE uint32_t below_bits(vfield a, vfield b)
 {
     if (FIELD_BITS == 32) return (uint32_t)mask_bits((vint)(a < b));
-    uint32_t bits = 0;
-    UNROLL for (int lane = 0; lane < FIELD_LANES; lane++) bits |= (uint32_t)(a[lane] < b[lane]) << lane;
-    return bits;
+    typedef int8_t vbytes __attribute__((vector_size(FIELD_LANES)));
+    vbytes below = __builtin_convertvector(a < b, vbytes);
+    vuint padded = {0};
+    memcpy(&padded, &below, sizeof below);
+    return (uint32_t)nonzero_bytes(padded);
 }
 
 #endif
 
 /* Calls function(..., n) with a constant n, enough vectors for the lanes, which keeps them
  * in registers. */
-#define WITH_VECTORS(n_lanes, function, ...)                                 \
-    ((n_lanes) <= FIELD_LANES ? function(__VA_ARGS__, 1)                     \
-     : (n_lanes) <= GROUP / 2 ? function(__VA_ARGS__, GROUP_VECTORS / 2)     \
+#define WITH_VECTORS(n_lanes, function, ...)                                   \
+    ((n_lanes) <= FIELD_LANES ? function(__VA_ARGS__, 1)                       \
+     : (n_lanes) <= GROUP / 2 ? function(__VA_ARGS__, (GROUP_VECTORS + 1) / 2) \
                               : function(__VA_ARGS__, GROUP_VECTORS))

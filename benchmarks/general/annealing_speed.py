@@ -34,6 +34,7 @@ for name, bqm in JOBS.items():
         theirs, their_energy = best_time(Original(), bqm, n_reads, 1 if n_reads > 1 else 2)
         ours, energy = best_time(SimulatedAnnealingSampler(), bqm, n_reads, 5)
         print(
-            f"{name:30}{n_reads:6}{ours:9.4f}{theirs / ours:7.1f}x{energy:11.1f}{their_energy:11.1f}",
+            f"{name:30}{n_reads:6}{ours:9.4f}{theirs / ours:7.1f}x"
+            f"{energy:11.1f}{their_energy:11.1f}",
             flush=True,
         )

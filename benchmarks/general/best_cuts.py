@@ -15,7 +15,9 @@ options = parser.parse_args()
 for name, share in SHARES.items():
     bqm = problems.gset(options.data, name)
     _, J, _ = bqm.to_ising()
-    machines = [BoltzmannMachine.from_ising({}, J, random_state=s) for s in range(options.seeds + 1)]
+    machines = [
+        BoltzmannMachine.from_ising({}, J, random_state=s) for s in range(options.seeds + 1)
+    ]
     best = problems.GSET[name][2]
     if not options.data:
         best = problems.cuts(bqm, machines[-1].anneal(time_limit=2).best_energy)

@@ -1,4 +1,4 @@
-"""Ackley, Hinton and Sejnowski's encoders, parity, and a known 100-spin model, with the defaults."""
+"""Ackley, Hinton and Sejnowski's encoders, parity, and a known 100-spin model, by default."""
 
 import argparse
 import time
@@ -36,7 +36,9 @@ def large_encoder():
         inputs = np.tile(np.eye(40), (50, 1))
         clamp, states = np.hstack([inputs, np.full(inputs.shape, np.nan)]), None
         for temperature in np.geomspace(2, 0.25, 10):
-            states = machine.sample(len(clamp), temperature, clamp, n_sweeps=30, initial_states=states)
+            states = machine.sample(
+                len(clamp), temperature, clamp, n_sweeps=30, initial_states=states
+            )
         rates.append(f"{(states[:, 40:80] == inputs).all(axis=1).mean():.2%}")
     return f"correct completions: {', '.join(rates)}"
 

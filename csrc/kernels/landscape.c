@@ -6,7 +6,7 @@
 #include "../replica_lanes.h"
 
 /* x times the state of a unit, in each lane of vector v. */
-INLINE vdouble times_state(const uint32_t *word, int v, vdouble x, double low)
+INLINE vdouble times_state(uint32_t word, int v, vdouble x, double low)
 {
     return (vdouble)pick(word, v, (vfield)x, (vfield)(x * low));
 }
@@ -18,7 +18,7 @@ INLINE void sum_neighbours(const Adjacency *g, const uint32_t *bits, isize i, vd
     UNROLL for (int v = 0; v < n_vectors; v++) sums[v] = (vdouble){0};
     for (isize k = g->starts[i]; k < g->starts[i + 1]; k++)
         UNROLL for (int v = 0; v < n_vectors; v++)
-            sums[v] += times_state(bits + g->neighbours[k], v, g->couplings[k] - (vdouble){0}, g->low);
+            sums[v] += times_state(bits[g->neighbours[k]], v, g->couplings[k] - (vdouble){0}, g->low);
 }
 
 INLINE void energies_of(const Adjacency g, const Group *group, isize first, isize stop,
@@ -29,7 +29,7 @@ INLINE void energies_of(const Adjacency g, const Group *group, isize first, isiz
     for (isize i = first; i < stop; i++) {
         sum_neighbours(&g, group->bits, i, sums, n_vectors);
         UNROLL for (int v = 0; v < n_vectors; v++)
-            total[v] += times_state(group->bits + i, v, g.linear[i] + 0.5 * sums[v], g.low);
+            total[v] += times_state(group->bits[i], v, g.linear[i] + 0.5 * sums[v], g.low);
     }
     memcpy(energies, total, sizeof total);
 }
@@ -69,7 +69,7 @@ INLINE bool descend_in(const Adjacency g, const Group *group, isize first, isize
         uint32_t flips = 0;
         sum_neighbours(&g, bits, i, sums, n_vectors);
         UNROLL for (int v = 0; v < n_vectors; v++) {
-            vdouble gain = times_state(bits + i, v, g.linear[i] + sums[v], -1);
+            vdouble gain = times_state(bits[i], v, g.linear[i] + sums[v], -1);
             flips |= below_bits((vfield)(gain > error), (vfield){0}) << v * FIELD_LANES;
         }
         flips &= group->frozen ? live & ~group->frozen[i] : live;

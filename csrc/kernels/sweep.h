@@ -19,7 +19,8 @@ typedef struct {
     isize field_size;
     /* Fills in the scale, weights, biases and square from the graph. */
     void (*quantise)(FixedPoint *fixed);
-    /* Writes n allowances, rounded up to a multiple of 64. The temperature is in fixed point. */
+    /* Writes n allowances, rounded up to a multiple of 64. The temperature is in fixed point.
+     * `out` needs at least four bytes for each. */
     void (*draw)(const Stream *stream, isize panel, isize n, double temperature, bool heat_bath,
                  void *out);
     /* Writes GROUP allowances that permit any flip. */
@@ -28,8 +29,9 @@ typedef struct {
     isize (*visit)(const FixedPoint *fixed, const Group *group, const Visits *visits);
 } SweepKernels;
 
+DECLARE_TABLES(SweepKernels, sweep16);
 DECLARE_TABLES(SweepKernels, sweep32);
 DECLARE_TABLES(SweepKernels, sweep64);
 
 /* The most visits in one call: halves of that many costs can be added without overflow. */
-enum { MOST_VISITS = 1024 };
+enum { MOST_VISITS = 256 };

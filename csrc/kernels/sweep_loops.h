@@ -1,4 +1,4 @@
-/* The body of sweep32.c and sweep64.c. */
+/* The body of sweep16.c, sweep32.c and sweep64.c. */
 #pragma once
 
 #include <math.h>
@@ -8,7 +8,20 @@
 #include "sweep.h"
 
 /* Gaps stay within half of this, so an allowance cut off here decides as it would uncut. */
-#define LIMIT ((field)1 << (FIELD_BITS - 2))
+#define LIMIT ((field)((int64_t)1 << (FIELD_BITS - 2)))
+/* Costs are totalled in two halves, split at this bit. */
+#define HALF (FIELD_BITS / 2 - 1)
+
+/* A 16-bit weight is listed twice over, since loading broadcasts only 32 bits or more for free. */
+#if FIELD_BITS == 16
+typedef uint32_t listed;
+INLINE listed to_listed(field weight) { return (uint16_t)weight * 0x10001u; }
+INLINE vfield broadcast(listed weight) { return (vfield)((vuint){0} + weight); }
+#else
+typedef field listed;
+INLINE listed to_listed(field weight) { return weight; }
+INLINE vfield broadcast(listed weight) { return (vfield){0} + weight; }
+#endif
 
 static double choose_scale(const Adjacency *g)
 {
@@ -28,7 +41,8 @@ INLINE field nearest(double x) { return (field)(x + copysign(0.5, x)); }
 static void quantise(FixedPoint *fixed)
 {
     const Adjacency g = *fixed->graph;
-    field *weights = fixed->weights, *biases = fixed->biases, *square = fixed->square;
+    listed *weights = fixed->weights;
+    field *biases = fixed->biases, *square = fixed->square;
     const bool spin = g.low < 0;
     fixed->scale = choose_scale(&g);
     const double scale = fixed->scale * (1 - g.low);
@@ -37,12 +51,13 @@ static void quantise(FixedPoint *fixed)
         field total = 0;
         for (isize k = start; k < stop; k++) {
             field coupling = nearest(g.couplings[k] * scale);
-            weights[k] = spin ? -2 * coupling : -coupling;
+            weights[k] = to_listed(spin ? -2 * coupling : -coupling);
             total += coupling;
         }
         biases[i] = (spin ? total : 0) - nearest(g.linear[i] * scale);
         if (square)
-            for (isize k = start; k < stop; k++) square[i * fixed->stride + g.neighbours[k]] = weights[k];
+            for (isize k = start; k < stop; k++)
+                square[i * fixed->stride + g.neighbours[k]] = (field)weights[k];
     }
 }
 
@@ -63,20 +78,26 @@ INLINE vfloat exponential_noise(vuint word)
 static void draw(const Stream *stream, isize panel, isize n, double temperature, bool heat_bath,
                  void *out)
 {
-    typedef field vwide __attribute__((vector_size(LANES * sizeof(field))));
+    typedef field vresult __attribute__((vector_size(LANES * sizeof(field))));
+#if FIELD_BITS == 64
+    typedef vresult vwhole;
+#else
+    typedef vint vwhole;
+#endif
     const float width = (float)(temperature > 1e30 ? 1e30 : temperature < 1e-20 ? 1e-20 : temperature);
-    /* The words go at the end of `out`, where wider results cannot overtake them. */
+    /* The words lie where the results, whatever their width, cannot overtake them. */
     n = 64 * ceil_div(n, 64);
-    uint32_t *words = (uint32_t *)((field *)out + n) - n;
+    uint32_t *words = (uint32_t *)out + (FIELD_BITS == 64 ? n : 0);
     random_words(stream, panel, 0, n, words);
     for (isize i = 0; i < n; i += LANES) {
         vuint word = (vuint)load(words + i);
         vfloat x = width * (heat_bath ? logistic_noise(word) : exponential_noise(word));
         x = vmax(vmin(x, splat((float)LIMIT)), splat(-(float)LIMIT));
         /* An integer is below x just when it is below x's ceiling. */
-        vwide whole = __builtin_convertvector(x, vwide);
-        whole -= __builtin_convertvector(x > __builtin_convertvector(whole, vfloat), vwide);
-        memcpy((field *)out + i, &whole, sizeof whole);
+        vwhole whole = __builtin_convertvector(x, vwhole);
+        whole -= __builtin_convertvector(x > __builtin_convertvector(whole, vfloat), vwhole);
+        vresult result = __builtin_convertvector(whole, vresult);
+        memcpy((field *)out + i, &result, sizeof result);
     }
 }
 
@@ -92,7 +113,8 @@ INLINE isize visit_together(const FixedPoint *fixed, const Group *group, const V
     const Visits visits = *shared;
     const int64_t *starts = fixed->graph->starts;
     const int32_t *neighbours = fixed->graph->neighbours;
-    const field *weights = fixed->weights, *biases = fixed->biases, *allowances = visits.allowances;
+    const listed *weights = fixed->weights;
+    const field *biases = fixed->biases, *allowances = visits.allowances;
     const uint32_t *frozen = group->frozen, live = (uint32_t)low_bits(group->n_lanes);
     const vfield zero = {0};
     uint32_t *bits = group->bits;
@@ -103,21 +125,29 @@ INLINE isize visit_together(const FixedPoint *fixed, const Group *group, const V
         const isize i = visits.units ? visits.units[visit] : visits.first + visit;
         vfield gap[GROUP_VECTORS], cost[GROUP_VECTORS];
         UNROLL for (int v = 0; v < n_vectors; v++) gap[v] = zero + biases[i];
-        for (isize k = starts[i]; k < starts[i + 1]; k++)
+        isize k = starts[i], stop = starts[i + 1];
+        for (; k + 4 <= stop; k += 4) /* two partial sums hide the adder's latency */
+            UNROLL for (int v = 0; v < n_vectors; v++) {
+                vfield part = add_where(bits[neighbours[k]], v, zero, broadcast(weights[k]));
+                part = add_where(bits[neighbours[k + 1]], v, part, broadcast(weights[k + 1]));
+                part = add_where(bits[neighbours[k + 2]], v, part, broadcast(weights[k + 2]));
+                gap[v] = add_where(bits[neighbours[k + 3]], v, gap[v], broadcast(weights[k + 3])) + part;
+            }
+        for (; k < stop; k++)
             UNROLL for (int v = 0; v < n_vectors; v++)
-                gap[v] = add_where(bits + neighbours[k], v, gap[v], zero + weights[k]);
+                gap[v] = add_where(bits[neighbours[k]], v, gap[v], broadcast(weights[k]));
 
         uint32_t flips = 0;
         UNROLL for (int v = 0; v < n_vectors; v++) {
-            cost[v] = pick(bits + i, v, gap[v], -gap[v]);
+            cost[v] = pick(bits[i], v, gap[v], -gap[v]);
             flips |= below_bits(cost[v], (vfield)load(allowances + v * FIELD_LANES)) << v * FIELD_LANES;
         }
         flips &= frozen ? live & ~frozen[i] : live;
         bits[i] ^= flips;
         n_flips += __builtin_popcount(flips);
         UNROLL for (int v = 0; v < n_vectors; v++) {
-            high[v] = add_where(&flips, v, high[v], cost[v] >> 16);
-            low[v] = add_where(&flips, v, low[v], cost[v] & 0xffff);
+            high[v] = add_where(flips, v, high[v], cost[v] >> HALF);
+            low[v] = add_where(flips, v, low[v], cost[v] & (field)low_bits(HALF));
         }
     }
     UNROLL for (int v = 0; v < n_vectors; v++) {
@@ -125,7 +155,7 @@ INLINE isize visit_together(const FixedPoint *fixed, const Group *group, const V
         store(highs, (vfloat)high[v]);
         store(lows, (vfloat)low[v]);
         for (int lane = 0; lane < FIELD_LANES; lane++)
-            group->energies[v * FIELD_LANES + lane] += (int64_t)highs[lane] * 0x10000 + lows[lane];
+            group->energies[v * FIELD_LANES + lane] += highs[lane] * ((int64_t)1 << HALF) + lows[lane];
     }
     return n_flips;
 }
@@ -141,9 +171,9 @@ INLINE void spread_flip(const FixedPoint *fixed, isize i, field sign, field *res
         return;
     }
     const int32_t *neighbours = fixed->graph->neighbours;
-    const field *weights = fixed->weights;
+    const listed *weights = fixed->weights;
     for (isize k = fixed->graph->starts[i], stop = fixed->graph->starts[i + 1]; k < stop; k++)
-        gaps[neighbours[k]] += sign * weights[k];
+        gaps[neighbours[k]] += sign * (field)weights[k];
 }
 
 /* One replica at a time, paying only for flips. The outcome is that of visit_together. */

@@ -3,7 +3,7 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from .graph_native cimport sweep32_tables, sweep64_tables
+from .graph_native cimport sweep16_tables, sweep32_tables, sweep64_tables
 from .native cimport ceil_div
 
 import numpy as np
@@ -71,15 +71,17 @@ cdef class Graph(Arena):
 
 
 cdef class FixedGraph(Arena):
-    """A graph in integers of 32 bits, or of 64 if `wide`, for the instruction set in use."""
+    """A graph in integers of 16, 32 or 64 bits, for the instruction set in use."""
 
-    def __init__(self, Graph graph not None, bint wide):
+    def __init__(self, Graph graph not None, int bits):
         cdef FixedPoint* fixed = &self.fixed
         cdef isize n = graph.adjacency.n_units
         self.graph = graph
-        self.kernels = sweep64_tables[isa] if wide else sweep32_tables[isa]
-        fixed.graph, fixed.stride = &graph.adjacency, 16 * ceil_div(n, 16)
-        fixed.weights = self.take(graph.n_entries, self.kernels.field_size)
+        self.kernels = sweep64_tables[isa]
+        if bits < 64:
+            self.kernels = sweep16_tables[isa] if bits == 16 else sweep32_tables[isa]
+        fixed.graph, fixed.stride = &graph.adjacency, 32 * ceil_div(n, 32)
+        fixed.weights = self.take(graph.n_entries, max(4, self.kernels.field_size))
         fixed.biases = self.take(fixed.stride, self.kernels.field_size)
         if graph.n_entries * DENSE_SHARE >= n * fixed.stride:
             fixed.square = self.take(n * fixed.stride, self.kernels.field_size)

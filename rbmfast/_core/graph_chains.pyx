@@ -5,7 +5,7 @@ from libc.string cimport memcpy
 
 from .graph cimport FixedGraph, landscape
 from .graph_native cimport GROUP, Group
-from .graph_sweeps cimport Replicas, Sweeper, recount, sweep
+from .graph_sweeps cimport AT_RANDOM, EVENS_FIRST, IN_TURN, Replicas, Sweeper, recount, sweep
 from .native cimport ceil_div, isize, monotonic_seconds
 
 cdef enum:
@@ -75,7 +75,9 @@ cdef class Chains(Replicas):
         self.search, self.first_row = search, first_row
         for rank in range(self.n_threads):
             self.sweepers[rank].heat_bath = heat_bath
-            self.sweepers[rank].random_order = random_order
+            self.sweepers[rank].order = (
+                AT_RANDOM if random_order else EVENS_FIRST if search else IN_TURN
+            )
             self.sweepers[rank].noise_step = (
                 1 if search else max(1, min(first_row + n_rows, <isize>GROUP))
             )
@@ -85,7 +87,7 @@ cdef class Chains(Replicas):
         """Of the two ways to sweep. They give the same states, so only speed rests on this."""
         cdef isize rank, size = self.graph.kernels.field_size, stride = self.graph.fixed.stride
         cdef double n = self.n_units, n_entries = self.graph.graph.n_entries
-        self.together_cycles = (n_entries + 4 * n) * (0.5 + ceil_div(n_lanes * size, 64) * 0.6)
+        self.together_cycles = (n_entries + 4 * n) * (0.7 + ceil_div(n_lanes * size, 64) * 0.7)
         self.scan_cycles = 2.5 * n * n_lanes
         self.flip_cycles = 25 + (
             1.5 * stride * size / 64 if self.graph.fixed.square else 1.5 * n_entries / max(n, 1.)

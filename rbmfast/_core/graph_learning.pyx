@@ -55,7 +55,7 @@ cdef class TwoPhase(Task):
         cdef isize k, n = len(offsets), count = n + len(left), padded = PANEL * ceil_div(count, PANEL)
         # Built with each pair's number as its coupling, the graph tells where the pairs went.
         self.graph = Graph(np.zeros(n), left, right, np.arange(n, count, dtype=np.float64), False)
-        self.fixed = FixedGraph(self.graph, False)
+        self.fixed = FixedGraph(self.graph, 32)
         self.pair_of_entry = <int32_t*>self.take(self.graph.n_entries, sizeof(int32_t))
         for k in range(self.graph.n_entries):
             self.pair_of_entry[k] = <int32_t>self.graph.adjacency.couplings[k]

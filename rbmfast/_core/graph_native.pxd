@@ -46,6 +46,7 @@ cdef extern from "kernels/sweep.h" nogil:
         void (*allow_all)(void* out) noexcept nogil
         isize (*visit)(const FixedPoint* fixed, const Group* group,
                        const Visits* visits) noexcept nogil
+    const SweepKernels** sweep16_tables
     const SweepKernels** sweep32_tables
     const SweepKernels** sweep64_tables
 

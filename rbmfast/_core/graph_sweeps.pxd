@@ -6,13 +6,18 @@ from .native cimport Member, Stream, isize
 from .runtime cimport Arena, Task
 
 
+cdef enum:
+    IN_TURN, EVENS_FIRST, AT_RANDOM  # orders of visiting units
+
+
 # One thread's means of sweeping.
 cdef struct Sweeper:
     const FixedPoint* fixed
     const SweepKernels* kernels
     const Member* member
     Stream stream  # its row names the group, and its step the sweep
-    bint heat_bath, random_order
+    bint heat_bath
+    int order
     isize first_unit  # those before it stay as they are
     # Visit k in lane l has number k * noise_step + noise_offset + l of its block's noise.
     isize noise_step, noise_offset

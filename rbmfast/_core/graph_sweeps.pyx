@@ -23,7 +23,7 @@ cdef Sweeper* new_sweeper(Arena owner, FixedGraph graph, Stream stream) except N
     cdef Sweeper* s = <Sweeper*>owner.take(1, sizeof(Sweeper))
     s.fixed, s.kernels, s.stream = &graph.fixed, graph.kernels, stream
     s.heat_bath, s.noise_step = True, GROUP
-    s.allowances = owner.take(BLOCK_NOISE + 4 * GROUP, s.kernels.field_size)
+    s.allowances = owner.take(BLOCK_NOISE + 4 * GROUP, sizeof(int64_t))
     s.units = <int32_t*>owner.take(MOST_VISITS, sizeof(int32_t))
     s.scratch = <uint32_t*>owner.take(s.fixed.graph.n_units + 64, sizeof(uint32_t))
     return s
@@ -43,12 +43,25 @@ cdef inline isize visit(Sweeper* s, const Group* group, const Visits* visits) no
     return s.kernels.visit(s.fixed, group, visits)
 
 
+cdef inline void list_units(Sweeper* s, isize block, const Visits* visits) noexcept nogil:
+    cdef int32_t k, first = <int32_t>visits.first, count = <int32_t>visits.count
+    cdef int32_t n_even = (count + 1) // 2
+    cdef int32_t* units = s.units
+    if s.order == AT_RANDOM:
+        random_words(s, ORDER_PANELS + block, count, <uint32_t*>units)
+        for k in range(count):
+            units[k] = <int32_t>(<uint64_t><uint32_t>units[k] * s.fixed.graph.n_units >> 32)
+    elif s.order == EVENS_FIRST:  # in a lattice, each visit would otherwise wait for the last
+        for k in range(count):
+            units[k] = first + (2 * k if k < n_even else 2 * (k - n_even) + 1)
+
+
 cdef isize sweep(Sweeper* s, const Group* group, double temperature) noexcept nogil:
     """Visits each unit, or as many chosen at random. Returns the number of flips."""
-    cdef isize k, block = 0, n_flips = 0, n = s.fixed.graph.n_units
+    cdef isize block = 0, n_flips = 0, n = s.fixed.graph.n_units
     cdef isize length = min(<isize>MOST_VISITS, BLOCK_NOISE // s.noise_step)
     cdef const void* allowances = <char*>s.allowances + s.noise_offset * s.kernels.field_size
-    cdef const int32_t* units = s.units if s.random_order else NULL
+    cdef const int32_t* units = NULL if s.order == IN_TURN else s.units
     cdef Visits visits = Visits(s.first_unit, 0, units, allowances, s.noise_step)
     cdef uint32_t live = <uint32_t>low_bits(group.n_lanes)
     while group.frozen and visits.first < n and group.frozen[visits.first] == live:
@@ -59,10 +72,7 @@ cdef isize sweep(Sweeper* s, const Group* group, double temperature) noexcept no
             &s.stream, block, (visits.count - 1) * s.noise_step + s.noise_offset + group.n_lanes,
             temperature * s.fixed.scale, s.heat_bath, s.allowances,
         )
-        if s.random_order:
-            random_words(s, ORDER_PANELS + block, visits.count, <uint32_t*>s.units)
-            for k in range(visits.count):
-                s.units[k] = <int32_t>(<uint64_t><uint32_t>s.units[k] * n >> 32)
+        list_units(s, block, &visits)
         n_flips += visit(s, group, &visits)
         visits.first += visits.count
         block += 1

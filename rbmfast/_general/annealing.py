@@ -18,6 +18,7 @@ from .schedule import Cooling
 DEFAULT_READS = 64
 DEFAULT_SWEEPS = 1000
 MOST_SWEEPS = 2**31 - 1
+LEAST_UNITS_IN_16_BITS = 256
 
 # A run that is being watched pauses after this share of the sweeps so far, within limits.
 PAUSE_SHARE = 8
@@ -56,17 +57,25 @@ class Annealed:
 
 
 def search_graph(network: Network, cooling: Cooling) -> FixedGraph:
-    """Fine enough for the coldest sweeps, and to rank states by costs added to huge penalties."""
-    spacing = min(_typical_spacing(network.linear), _typical_spacing(network.couplings))
-    return network.fixed_point(min(cooling.coldest / 1000, spacing / 16))
+    """Fine enough for the coldest sweeps, and to rank states by costs added to huge penalties.
+
+    The reads of a large problem differ by far more than 16 bits' rounding. A small problem's
+    may visit the ground state and a near tie, and must tell which is which.
+    """
+    detail = min(_finest_detail(network.linear), _finest_detail(network.couplings))
+    if network.n_units >= LEAST_UNITS_IN_16_BITS and network.step(16) <= min(
+        cooling.over(11).temperature(9) / 8, detail / 2
+    ):
+        return FixedGraph(network.graph, 16)
+    return network.fixed_point(min(cooling.coldest, detail) / 1000)
 
 
-def _typical_spacing(values: NDArray[np.float64]) -> float:
-    """Between neighbouring sizes in a sample. Sizes that differ only by rounding count as one."""
+def _finest_detail(values: NDArray[np.float64]) -> float:
+    """Roughly how far the values' sizes spread within a cluster, or else from zero."""
     sizes = np.sort(np.abs(values[:: 1 + len(values) // 251]))
     steps = np.diff(sizes, prepend=0)
-    steps = np.sort(steps[steps > 1e-14 * sizes])
-    return float(steps[len(steps) // 4]) if len(steps) else math.inf
+    steps = np.sort(steps[steps > 1e-14 * sizes])  # the rest are rounding errors
+    return float(steps[len(steps) // 4]) * max(1, len(steps) / 2) if len(steps) else math.inf
 
 
 class Search:

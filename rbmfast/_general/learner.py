@@ -40,9 +40,10 @@ MOST_DECAY = 1e-3
 
 TRIALS_PER_UNIT = 16
 MOST_TRIALS = 48
-TRIAL_UPDATES = 400
-TRIAL_RATE = 0.4
-SHRINK = 0.5
+TRIAL_UPDATES = 600
+TRIAL_RATE = 0.35
+TRIAL_DECAY = 3e-4
+SHRINK = 0.2
 
 
 def read_connections(connections: Any, n: int) -> tuple[NDArray[np.int32], NDArray[np.int32], str]:
@@ -117,7 +118,7 @@ class Learner:
         n_trials = min(MOST_TRIALS, TRIALS_PER_UNIT * self.n_hidden) if n <= MOST_EXACT else 0
         if not is_auto(settings.n_trials):
             n_trials = integer("n_trials", settings.n_trials) * (self.n_hidden > 0)
-        self.engine = self._engine(self._starting_values(n_trials))
+        self.engine = self._engine(self._starting_values(n_trials), self.decay)
 
     def _next_key(self) -> Key:
         return self.seed, next(self.calls)
@@ -150,13 +151,13 @@ class Learner:
             return ExactPhase(np.empty((1, 0), np.int8), np.ones(1))
         return self._chains(False, self.n_chains)
 
-    def _engine(self, values: NDArray[np.float32]) -> TwoPhase:
+    def _engine(self, values: NDArray[np.float32], decay: float) -> TwoPhase:
         priors = np.log(self.offsets / (1 - self.offsets))
         phases = self._clamped_phase(), self._free_phase()
         # Each update takes the next call, so each engine needs a range of its own.
         key = self.seed, RandomStream.UPDATES + ((next(self.calls) % 2**20) << 40)
         return TwoPhase(
-            self.left, self.right, values, self.offsets, priors, *phases, self.decay, key, self.n_threads
+            self.left, self.right, values, self.offsets, priors, *phases, decay, key, self.n_threads
         )
 
     def _redrawn(self, values: NDArray[np.float32], units: NDArray[np.intp]) -> NDArray[np.float32]:
@@ -175,7 +176,9 @@ class Learner:
         current, lowest = best, math.inf
         for trial in range(n_trials):
             units = np.roll(hidden, trial)[: 1 + trial // len(hidden) % 2]
-            engine = self._engine(self._redrawn(SHRINK * current, units))
+            engine = self._engine(
+                self._redrawn(SHRINK * current, units), max(self.decay, TRIAL_DECAY)
+            )
             engine.run(np.linspace(TRIAL_RATE * self.step_scale, 0, TRIAL_UPDATES))
             divergence = self._divergence(engine)
             if divergence < 1.05 * lowest:

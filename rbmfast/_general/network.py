@@ -18,8 +18,6 @@ States = NDArray[np.int8]
 clamp chains, negative is off and zero is not given."""
 
 LARGEST_ENERGY = 1e300
-NARROW_BITS = 28
-"""A step of 32-bit fixed point is at most the largest energy gap over 2 to this power."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,9 +61,13 @@ class Network:
     def largest_gap(self) -> float:
         return float(self.graph.largest_gaps().max(initial=0))
 
+    def step(self, bits: int) -> float:
+        """The energy that 1 stands for in fixed point of 16 or 32 bits."""
+        return math.ldexp(1, math.frexp(self.largest_gap)[1] + 3 - bits)
+
     def fixed_point(self, resolution: float) -> FixedGraph:
-        """In the narrower integers if those can tell apart energies that differ by this much."""
-        return FixedGraph(self.graph, wide=self.largest_gap / 2**NARROW_BITS > resolution)
+        """In 32 bits if those can tell apart energies that differ by this much."""
+        return FixedGraph(self.graph, 32 if self.step(32) <= resolution else 64)
 
     def energies(self, states: States, n_threads: int, settle: bool = False) -> NDArray[np.float64]:
         """With `settle`, the states first descend to local minima, in place."""

@@ -9,6 +9,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from rbmfast import BoltzmannMachine
+from rbmfast._core.graph_chains import Chains
+from rbmfast._general.annealing import search_graph
+from rbmfast._general.schedule import Cooling
 
 
 def ising(J, h=None, **settings):
@@ -77,6 +80,19 @@ def test_costs_decide_among_one_hot_states_with_huge_penalties(isa):
     result = BoltzmannMachine.from_qubo(Q, 1e9, random_state=0).anneal()
     assert result.best_energy == 0
     assert (result.energies == 0).mean() > 0.7
+
+
+@pytest.mark.parametrize("penalty", [30, 1e3, 1e5, 1e9])
+def test_many_small_costs_are_not_rounded_away(rng, penalty):
+    costs = rng.integers(0, 4, 400)
+    Q = penalty * np.kron(np.eye(200), [[-1, 2], [0, -1]]) + np.diag(costs)
+    network = BoltzmannMachine.from_qubo(Q)._learned.network
+    chains = Chains(search_graph(network, Cooling.constant(penalty)), 1, (0, 0), 1)
+    chains.advance(Cooling.constant(0).over(1), 5)
+    # A step in beta weighs the chain by its running energy, which is in fixed point.
+    weights, S = np.zeros(1), chains.states()
+    chains.advance(Cooling(np.array([0.0] * 5 + [1e9]), "beta").over(6), 1, log_weights=weights)
+    assert -weights / 1e9 == pytest.approx(network.energies(S, 1), rel=1e-14)
 
 
 def test_trivial_problems():

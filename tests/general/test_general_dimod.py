@@ -76,7 +76,8 @@ def test_a_given_beta_samples_the_boltzmann_distribution(keywords):
 def test_it_finds_lower_energies_than_the_original(rng):
     bqm = dimod.BQM(spin_glass(rng, 500), "SPIN")
     ours, theirs = (
-        f(bqm, num_reads=64, num_sweeps=100, seed=0).record.energy for f in (sample, Original().sample)
+        f(bqm, num_reads=64, num_sweeps=100, seed=0).record.energy
+        for f in (sample, Original().sample)
     )
     assert ours.mean() < theirs.mean()
 

@@ -29,27 +29,27 @@ def test_samples_follow_the_boltzmann_distribution(isa, rng, algorithm, temperat
     assert_distributed(samples, boltzmann(twin.energy(every_state(machine)), temperature))
 
 
-@pytest.mark.parametrize("wide", [False, True])
-@given(n=st.integers(1, 90), n_rows=st.integers(1, 70), density=st.sampled_from([0.05, 1]))
-def test_cold_sweeps_match_the_reference(isa, wide, n, n_rows, density):
+@pytest.mark.parametrize("bits", [16, 32, 64])
+@given(n=st.integers(1, 300), n_rows=st.integers(1, 70), density=st.sampled_from([0.05, 1]))
+def test_cold_sweeps_match_the_reference(isa, bits, n, n_rows, density):
     rng = np.random.default_rng(n)
     weights, thresholds = (np.round(9 * p) for p in random_parameters(rng, n, density))
     twin = reference.BoltzmannMachine(weights, thresholds + 0.5)  # leaves no ties
     network = BoltzmannMachine.from_parameters(weights, thresholds + 0.5)._learned.network
     S = rng.integers(0, 2, (n_rows, n), np.int8)
-    chains = Chains(FixedGraph(network.graph, wide), n_rows, (0, 0), 1, 2 * S - 1)
+    chains = Chains(FixedGraph(network.graph, bits), n_rows, (0, 0), 1, 2 * S - 1)
     for n_sweeps in (1, 12):  # the longer run may switch to keeping gaps
         chains.advance(Cooling.constant(0).over(1), n_sweeps)
         S = twin.heat_bath(S, np.zeros(n_sweeps), rng)
         assert_array_equal(chains.states(), S)
 
 
-@pytest.mark.parametrize("wide", [False, True])
+@pytest.mark.parametrize("bits", [16, 32, 64])
 @pytest.mark.parametrize("heat_bath", [False, True])
 @pytest.mark.parametrize("random_order", [False, True])
-def test_every_update_rule_reaches_equilibrium_on_a_ring(isa, wide, heat_bath, random_order):
+def test_every_update_rule_reaches_equilibrium_on_a_ring(isa, bits, heat_bath, random_order):
     machine = BoltzmannMachine.from_ising({0: 0.3}, ring(6))
-    graph = FixedGraph(machine._learned.network.graph, wide)
+    graph = FixedGraph(machine._learned.network.graph, bits)
     chains = Chains(graph, 5000, (1, 2), 1, heat_bath=heat_bath, random_order=random_order)
     chains.advance(Cooling.constant(2).over(1), 100)
     assert_distributed(chains.states(), boltzmann(machine.energy(every_state(machine)), 2))
