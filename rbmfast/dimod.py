@@ -25,7 +25,7 @@ __all__ = ["Neal", "SimulatedAnnealingSampler"]
 SCHEDULE_TYPES = ("linear", "geometric", "custom")
 
 
-class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
+class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: ignore[name-defined, misc]
     """Takes the keywords of dwave-samplers' class, and returns the same kind of SampleSet.
 
     Left to choose the temperatures, it optimises: each read is the best state of its run, a local
@@ -125,7 +125,9 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):
         if beta_range is None and beta_schedule is None:
             beta_range = [1 / temperature for temperature in cooling.temperature_range]
         info = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
-        result = dimod.SampleSet.from_samples((states, bqm.variables), bqm.vartype, energies, info)
+        result = dimod.SampleSet.from_samples(  # type: ignore[no-untyped-call]
+            (states, bqm.variables), bqm.vartype, energies, info
+        )
         result.info["timing"] = {
             "preprocessing_ns": prepared - began,
             "sampling_ns": sampled - prepared,

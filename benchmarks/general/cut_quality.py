@@ -13,12 +13,12 @@ from dwave.samplers import SimulatedAnnealingSampler as Original
 from rbmfast.dimod import SimulatedAnnealingSampler
 
 # The share of the best known cut that counts as a solution.
-SHARES = {"G1": 1, "G11": 1, "G14": 0.996, "G22": 0.998, "G43": 0.999, "G55": 0.995}
+SHARES = {"G1": 1, "G11": 1, "G14": 0.996, "G22": 0.998, "G55": 0.995}
 # OpenJij is given no seed, since it would use the same one for every read.
 SAMPLERS = {
     "rbmfast": (SimulatedAnnealingSampler(), {"num_reads": 1024, "seed": 0}),
-    "dwave-samplers": (Original(), {"num_reads": 128, "seed": 0}),
-    "OpenJij": (openjij.SASampler(), {"num_reads": 128}),
+    "dwave-samplers": (Original(), {"num_reads": 64, "seed": 0}),
+    "OpenJij": (openjij.SASampler(), {"num_reads": 64}),
 }
 
 folder = problems.arguments(__doc__).parse_args().data

@@ -29,8 +29,8 @@ cdef class Schedule:
         self.knots, self.scale = knots, SCALES.index(scale)
         self.n_steps, self.repeats, self.n_sweeps = n_steps, repeats, n_steps * repeats
 
-    cdef double at(self, isize sweep) noexcept nogil:
-        cdef isize last = self.knots.shape[0] - 1, step = sweep // self.repeats
+    cdef double at(self, isize index) noexcept nogil:
+        cdef isize last = self.knots.shape[0] - 1, step = index // self.repeats
         cdef isize knot = last
         cdef double share = 0
         if step < self.n_steps - 1:
@@ -43,8 +43,8 @@ cdef class Schedule:
             return 1 / value if value else INFINITY
         return exp(value) if self.scale == LOGARITHM else value
 
-    def temperature(self, isize sweep):
-        return self.at(max(0, sweep))
+    def temperature(self, isize index):
+        return self.at(max(0, index))
 
 
 cdef class Chains(Replicas):

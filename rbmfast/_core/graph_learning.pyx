@@ -52,7 +52,8 @@ cdef class TwoPhase(Task):
 
     def __init__(self, left, right, start, offsets, priors, Phase clamped not None,
                  Phase free not None, double decay, key, int n_threads):
-        cdef isize k, n = len(offsets), count = n + len(left), padded = PANEL * ceil_div(count, PANEL)
+        cdef isize k, n = len(offsets), count = n + len(left)
+        cdef isize padded = PANEL * ceil_div(count, PANEL)
         # Built with each pair's number as its coupling, the graph tells where the pairs went.
         self.graph = Graph(np.zeros(n), left, right, np.arange(n, count, dtype=np.float64), False)
         self.fixed = FixedGraph(self.graph, 32)
@@ -97,7 +98,8 @@ cdef class TwoPhase(Task):
 
     def thresholds(self):
         cdef isize i
-        return np.array([self.graph.adjacency.linear[i] for i in range(self.graph.adjacency.n_units)])
+        cdef const Adjacency* g = &self.graph.adjacency
+        return np.array([g.linear[i] for i in range(g.n_units)])
 
     cdef void work(self, const Member* member) noexcept nogil:
         cdef isize update, first_update = self.n_updates_done

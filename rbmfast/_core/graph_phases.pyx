@@ -156,5 +156,6 @@ cdef class ChainPhase(Phase):
         for part in range(self.n_parts):
             landscape().count_pairs(
                 self.bits + self.group_index(part, update) * self.graph.n_units,
-                self.pairs.left + first, self.pairs.right + first, stop - first, weight, out + first,
+                self.pairs.left + first, self.pairs.right + first, stop - first,
+                weight, out + first,
             )

@@ -168,7 +168,8 @@ cdef class Replicas(Task):
 
     cdef int advance_all(self, double n_sweeps) except -1:
         cdef double cycles = 2. * self.graph.graph.n_entries + 30. * self.n_units + 100
-        self.launch(useful_threads(self.n_threads, self.n_groups, n_sweeps * self.n_groups * cycles))
+        cycles *= n_sweeps * self.n_groups
+        self.launch(useful_threads(self.n_threads, self.n_groups, cycles))
         self.started = True
         return 0
 

@@ -37,8 +37,8 @@ class Entries(NamedTuple):
 
     def folded(self) -> "Entries":
         """Those below the diagonal are added to their mirror images."""
-        ends = np.minimum(self.rows, self.columns), np.maximum(self.rows, self.columns)
-        return Entries(*ends, *self[2:]).merged()
+        low, high = np.minimum(self.rows, self.columns), np.maximum(self.rows, self.columns)
+        return self._replace(rows=low, columns=high).merged()
 
     def edges(self) -> tuple[NDArray[np.int32], NDArray[np.int32], NDArray[np.float64]]:
         above = self.where(self.rows < self.columns)
@@ -164,7 +164,7 @@ def write_matrix(
         pairs = zip(rows.tolist(), columns.tolist(), strict=True)
         return dict(zip(pairs, values.tolist(), strict=True))
     if container == "sparse":
-        from scipy.sparse import csr_array  # type: ignore[import-untyped]
+        from scipy.sparse import csr_array
 
         return csr_array((values, (rows, columns)), shape=(size, size))
     matrix = np.zeros((size, size))

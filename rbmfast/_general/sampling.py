@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from .._core.graph_chains import Chains
 from .._core.graph_states import evaluate
 from .._core.graph_tempering import Ladders
+from .._estimate import MixingWarning
 from .._model import Key
-from .._restricted.sampling import MixingWarning
 from .network import Network, States
 from .schedule import Cooling
 
