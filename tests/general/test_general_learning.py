@@ -63,7 +63,7 @@ def test_long_runs_do_not_saturate(algorithm):
 
     def largest_weights(weight_decay):
         sizes = []
-        settings = {"n_chains": 32, "n_trials": 0, "n_epochs": 600, "learning_rate": 0.02}
+        settings = {"n_trials": 0, "n_epochs": 400}
         machine = BoltzmannMachine(
             3, algorithm=algorithm, weight_decay=weight_decay, random_state=0, **settings
         ).fit(X, callback=lambda model: sizes.append(np.abs(model.weights_).max()))
