@@ -1,0 +1,24 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from .layer import Layer
+from .network import Network
+from .rows import Rows
+
+def outputs(
+    network: Network,
+    rows: Rows,
+    out: Rows,
+    written_as: Layer | None,
+    key: tuple[int, int] | None,
+    places: NDArray[np.uint32] | None,
+    n_threads: int,
+) -> int: ...
+def losses(
+    network: Network,
+    rows: Rows,
+    targets: Rows,
+    squared: bool,
+    out: NDArray[np.float64],
+    n_threads: int,
+) -> int: ...

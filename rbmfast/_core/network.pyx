@@ -1,0 +1,104 @@
+"""A feed-forward network, made of RBMs: up through some, and then down through others.
+
+So any layer of units can be the output: a class is a categorical unit, a regression target
+a Gaussian one, and a reconstruction the first RBM's visible layer.
+"""
+from .halfstep cimport add_log_normaliser, mean
+from .layer cimport Range, block_at, fields_at, new_states
+from .machine cimport Machine, transpose_weights
+from .native cimport BERNOULLI, GAUSSIAN, PANEL
+from . cimport runtime
+from .runtime cimport linear
+
+
+cdef const NeuronKernels* neuron() noexcept nogil:
+    return neuron_tables[runtime.isa]
+
+
+cdef class Network(Arena):
+    """`up` and `down` list the machines in the order in which rows pass through them."""
+
+    def __init__(self, list up not None, list down not None):
+        cdef Machine machine
+        cdef Layer source, target
+        cdef isize index
+        self.up, self.down, self.layers = up, down, []
+        self.depth = len(up) + len(down)
+        self.links = <Couplings*>self.take(self.depth, sizeof(Couplings))
+        for index, machine in enumerate(up + down):
+            if index < len(up):
+                source, target, self.links[index] = machine.visible, machine.hidden, machine.up
+            else:
+                machine.refresh_down()
+                source, target, self.links[index] = machine.hidden, machine.visible, machine.down
+            if not index:
+                self.layers.append(source)
+                self.n_panels = source.layout.n_panels
+            elif source.segments != self.layer(index).segments:
+                raise ValueError(f"the network's layer {index} does not fit the one after it")
+            self.layers.append(target)
+            self.n_panels += target.layout.n_panels
+            self.n_weights += weights_between(&source.layout, &target.layout)
+
+    cdef Layer layer(self, isize index):
+        return self.layers[index]
+
+    cdef States* new_layers(self, Arena arena, isize capacity) except NULL:
+        """One for each layer, and after those one for the targets."""
+        cdef States* states = <States*>arena.take(self.depth + 2, sizeof(States))
+        cdef isize index
+        for index in range(self.depth + 2):
+            states[index] = new_states(arena, &self.layer(min(index, self.depth)).layout, capacity)
+        return states
+
+    cdef Loss new_loss(self, Arena arena, bint squared, isize capacity) except *:
+        cdef float* ones = <float*>arena.take(capacity, sizeof(float))
+        cdef isize row, n_units = self.layer(self.depth).layout.n_panels * PANEL
+        for row in range(capacity):
+            ones[row] = 1
+        return Loss(squared, 0, <float*>arena.take(n_units, sizeof(float)), ones)
+
+    def settle(self):
+        """Training changes only the transposed weights of `down`. This copies them back."""
+        cdef Machine machine
+        for machine in self.down:
+            transpose_weights(machine.down.weights, machine.up.weights, &machine.hidden.layout,
+                              &machine.visible.layout, Range(0, machine.hidden.layout.n_panels))
+
+
+cdef inline bint takes_squares(const Loss* loss, int kind) noexcept nogil:
+    return kind == GAUSSIAN or (loss.squared and kind == BERNOULLI)
+
+
+cdef void add_cross_entropy(States outputs, const States* targets, const Loss* loss, isize panel,
+                            double* losses) noexcept nogil:
+    """-log p(targets) = log-normaliser(fields) - targets . fields"""
+    cdef Block block = block_at(targets, panel)
+    cdef isize row
+    outputs.own = Range(panel, panel + 1)
+    for row in range(outputs.n_rows):
+        losses[row] = -losses[row]
+    linear().row_dots(&block, fields_at(&outputs, panel), PANEL, losses)
+    for row in range(outputs.n_rows):
+        losses[row] = -losses[row]
+    add_log_normaliser(&outputs, loss.zeros, loss.ones, losses)
+
+
+cdef void compare(const States* outputs, const States* targets, const Loss* loss, float scale,
+                  double* losses, isize stride) noexcept nogil:
+    """Adds each row's loss to losses[panel * stride + row], and replaces the output fields by
+    -scale * d loss / d field. For every type of unit, that is the target less the mean."""
+    cdef isize panel
+    cdef int kind
+    cdef Block block
+    cdef ErrorRule rule = ErrorRule(scale, loss.smoothing / outputs.layout.segments.n_units,
+                                    1 - loss.smoothing, False)
+    for panel in range(outputs.own.start, outputs.own.stop):
+        if not takes_squares(loss, outputs.layout.kinds[panel]):
+            add_cross_entropy(outputs[0], targets, loss, panel, losses + panel * stride)
+    mean(outputs)
+    for panel in range(outputs.own.start, outputs.own.stop):
+        kind, block = outputs.layout.kinds[panel], block_at(targets, panel)
+        rule.logistic = loss.squared and kind == BERNOULLI
+        neuron().residual(&block, fields_at(outputs, panel), rule,
+                          losses + panel * stride if takes_squares(loss, kind) else NULL)
