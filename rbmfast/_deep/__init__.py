@@ -1,0 +1,1 @@
+"""Stacks of RBMs, and the networks that grow from them."""

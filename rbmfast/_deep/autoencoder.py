@@ -1,0 +1,113 @@
+"""A stack of RBMs, unrolled into an encoder and a decoder."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import choice
+from .._restricted.parameters import Parameters
+from .._storage import Tree
+from .._table import Table
+from .feedforward import FeedForward
+from .pathway import Pathway
+from .plan import Plan
+from .stack import FittedStack
+from .tuner import Examples
+
+
+@dataclass(eq=False, repr=False)
+class DeepAutoencoder(FeedForward, saved_as="DeepAutoencoder"):
+    """The last of `layers` is the linear code. docs/deep-networks.md describes the settings."""
+
+    layers: Sequence[int] = (256, 32)
+    _: KW_ONLY
+    loss: str = "squared_error"
+
+    _TOP_UNITS = "gaussian"
+    _DECAY_TIMES_ROWS = 0.5
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        validation: Any = None,
+        callback: Callable[[Self], object] | None = None,
+    ) -> Self:
+        """Pretrains on X, unless `pretrain` was called, and then fine-tunes. `y` is ignored.
+
+        The rows of `validation` are scored after each epoch, stop training early, and pick the
+        model to keep. `callback(model)` runs after each epoch, and stops it by returning true.
+        """
+        with self._fitting():
+            training = _examples(Table.of(X))
+            held_out = None if validation is None else _examples(Table.of(validation, "validation"))
+            self._fit(training, held_out, callback, {})
+        return self
+
+    def transform(self, X: Any) -> NDArray[np.float32]:
+        """The code of each row."""
+        encoder = Pathway(self._pathway(self._learned).up)
+        return encoder.outputs(self._read(X), self._threads)
+
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> NDArray[np.float32]:
+        return self.fit(X, y, **options).transform(X)
+
+    def inverse_transform(self, H: Any) -> NDArray[Any]:
+        """The row that each code stands for."""
+        decoder, table = Pathway([], self._pathway(self._learned).down), Table.of(H, "H")
+        table.require_columns(decoder.source.n_columns)
+        return decoder.outputs(table, self._threads)
+
+    def reconstruct(self, X: Any) -> NDArray[Any]:
+        """`inverse_transform(transform(X))`."""
+        return self._pathway(self._learned).outputs(self._read(X), self._threads)
+
+    def reconstruction_error(self, X: Any) -> NDArray[np.float64]:
+        """For each row, its squared distance from its reconstruction, in the data's units.
+
+        A categorical column adds 1 if it comes back wrong.
+        """
+        pathway, table = self._pathway(self._learned), self._read(X)
+        categorical = np.array(pathway.target.types) == "categorical"
+        errors = np.empty(table.n_rows)
+        for first, block in table.dense_blocks():
+            rows = np.arange(first, first + len(block))
+            gaps = block - pathway.outputs(table, self._threads, rows)
+            gaps[:, categorical] = gaps[:, categorical] != 0
+            errors[rows] = np.einsum("ri,ri->r", gaps, gaps)
+        return errors
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """Minus the mean `reconstruction_error`, so that higher is better."""
+        self._read(X).require_data()
+        return -float(self.reconstruction_error(X).mean())
+
+    def _pathway(self, fitted: FittedStack) -> Pathway:
+        return fitted.tuned or Pathway(fitted.parameters, fitted.parameters[::-1])
+
+    def _descent(
+        self, stack: list[Parameters], training: Examples, targets: Tree
+    ) -> list[Parameters]:
+        return [parameters.copy() for parameters in reversed(stack)]
+
+    def _plan(self, n_rows: int, n_columns: int) -> Plan:
+        loss = choice("loss", self.loss, ("squared_error", "cross_entropy"))
+        widths = [n_columns, *self._sizes()]
+        first, *hidden = self._dropout_rates(n_columns, len(widths) - 2)
+        return Plan.decide(
+            self,
+            n_rows,
+            widths + widths[-2::-1],
+            self._DECAY_TIMES_ROWS,
+            dropout=dict(enumerate([first, *hidden, 0, *hidden[::-1]])),
+            squared=loss == "squared_error",
+        )
+
+
+def _examples(table: Table) -> Examples:
+    table.require_data()
+    return Examples(table, None, np.arange(table.n_rows))

@@ -1,0 +1,191 @@
+"""What the classifier, the regressor and the autoencoder share: a stack, then backpropagation."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import flag, integer, is_auto, number
+from .._core import streams
+from .._model import Key, NotFittedError, RandomStream
+from .._progress import ProgressBar
+from .._restricted.dataset import summarise
+from .._restricted.model import RBM
+from .._restricted.parameters import Parameters
+from .._storage import Tree
+from .._table import Table
+from .pathway import Order, Pathway
+from .plan import Plan
+from .stack import FittedStack, Stack, survey_complete
+from .tuner import Examples, Tuner, shown, shuffled
+
+PRETRAINING_BATCH = 100
+LEAST_PRETRAINING_UPDATES = 1000
+LEAST_PRETRAINING_EPOCHS = 10
+LEAST_WEIGHT_NORM = 2.0
+"""Into one unit. With less, a logistic unit is nearly linear, and all such units learn alike."""
+LEAST_HELD_OUT, PLENTY_HELD_OUT = 10, 5000
+"""Rows that make early stopping worth its while, and that leave little to gain from more."""
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class FeedForward(Stack):
+    optimizer: str = "adam"
+    learning_rate: float | Sequence[float] | str = "auto"
+    momentum: float = 0.9
+    weight_decay: float | str = "auto"
+    batch_size: int | str = "auto"
+    n_epochs: int | str = "auto"
+    dropout: float | Sequence[float] | str = "auto"
+    input_dropout: float | str = "auto"
+    early_stopping: bool | str = "auto"
+    validation_fraction: float | str = "auto"
+    patience: int | str = "auto"
+
+    # What "auto" means.
+    _DECAY_TIMES_ROWS: ClassVar[float] = 0.01
+    _DROPOUT: ClassVar[float] = 0
+    _STOPS_EARLY: ClassVar[bool] = False
+
+    @property
+    def weights_(self) -> list[NDArray[Any]]:
+        """From each layer to the next, inputs by outputs, in the data's own units. Read-only."""
+        return list(self._pathway(self._learned).weights)
+
+    @property
+    def biases_(self) -> list[NDArray[Any]]:
+        """Of each layer after the input."""
+        return self._pathway(self._learned).biases
+
+    def _pathway(self, fitted: FittedStack) -> Pathway:
+        if fitted.tuned is None:
+            raise NotFittedError(f"this {type(self).__name__} is only pretrained: call fit first")
+        return fitted.tuned
+
+    def _fit(
+        self,
+        training: Examples,
+        validation: Examples | None,
+        callback: Callable[[Self], object] | None,
+        targets: Tree,
+    ) -> None:
+        """`targets` goes to the fitted model."""
+        if not (callback is None or callable(callback)):
+            raise ValueError(f"callback must be a function of the model, not {callback!r}")
+        table, stream = training.table, RandomStream.seeded(self.random_state)
+        if validation:
+            validation.table.require_columns(table.n_columns, table.column_names)
+            validation.table.require_data()
+            survey_complete(validation.table, self._threads)
+        else:
+            training, validation = self._hold_out(training, stream.seed)
+        plan = self._plan(len(training.rows), table.n_columns)
+        patience = max(10, plan.n_epochs // 4)
+        if not is_auto(self.patience):
+            patience = integer("patience", self.patience, 1)
+        pretrained = bool(rbms := self._pretrained(table))
+        if not pretrained:
+            self._train_stack(table, rbms, stream)
+        stack = [
+            enlivened(rbm._learned.parameters, (stream.seed, stream.INITIAL + depth))
+            for depth, rbm in enumerate(rbms)
+        ]
+        pathway = Pathway(stack, self._descent(stack, training, targets))
+        tuner = Tuner(pathway, training, validation, plan, stream.seed, self._threads)
+
+        def publish(tuned: Pathway) -> None:
+            fitted = FittedStack(rbms, pretrained, tuned, list(tuner.history), targets)
+            self._stream, self._fitted = stream, fitted
+
+        try:
+            with ProgressBar(type(self).__name__, plan.n_epochs, self.verbose) as bar:
+                while len(tuner.history) < plan.n_epochs and tuner.n_epochs_since_best < patience:
+                    bar.update(len(tuner.history) + 1, shown(tuner.run_epoch()))
+                    if callback:
+                        publish(pathway.copy())
+                        if callback(self):
+                            break
+        finally:
+            publish(tuner.best or pathway)
+
+    def _descent(
+        self, stack: list[Parameters], training: Examples, targets: Tree
+    ) -> list[Parameters]:
+        """The links from the top of the stack to the output."""
+        raise NotImplementedError
+
+    def _plan(self, n_rows: int, n_columns: int) -> Plan:
+        sizes = self._sizes()
+        dropout = dict(enumerate(self._dropout_rates(n_columns, len(sizes))))
+        return Plan.decide(
+            self, n_rows, [n_columns, *sizes, 1], self._DECAY_TIMES_ROWS, dropout=dropout
+        )
+
+    def _dropout_rates(self, n_columns: int, n_hidden_layers: int) -> list[float]:
+        """Of the input, and then of each logistic layer of the stack."""
+        # A column can be spared only where there are many.
+        first = 1.5 * self._DROPOUT * min(1, n_columns / 100)
+        if not is_auto(self.input_dropout):
+            first = number("input_dropout", self.input_dropout, below=1)
+        rates: Any = self._DROPOUT if is_auto(self.dropout) else self.dropout
+        if np.ndim(rates) == 0:
+            rates = [number("dropout", rates, below=1)] * n_hidden_layers
+        if len(rates) != n_hidden_layers:
+            raise ValueError(
+                f"dropout must be one number or {n_hidden_layers}, one for each logistic layer"
+            )
+        return [first, *(number("dropout", rate, below=1) for rate in rates)]
+
+    def _hold_out(self, examples: Examples, seed: int) -> tuple[Examples, Examples | None]:
+        """The rows to train on, and those that say when to stop."""
+        n_rows = len(examples.rows)
+        n_held = max(1, min(n_rows // 5, PLENTY_HELD_OUT))
+        if not is_auto(self.validation_fraction):
+            share = number("validation_fraction", self.validation_fraction, below=1, positive=True)
+            n_held = max(1, int(share * n_rows))
+        if is_auto(self.early_stopping):
+            stops = self._STOPS_EARLY and n_held >= LEAST_HELD_OUT
+        else:
+            stops = flag("early_stopping", self.early_stopping)
+        if not stops:
+            return examples, None
+        if n_rows < 2:
+            raise ValueError("early_stopping needs at least two rows")
+        order: Order = shuffled(examples.rows, seed, -1)
+        if examples.targets is not None:  # so that each class or range gives its share
+            order = order[np.argsort(examples.targets[order, 0], kind="stable")]
+        held = (2 * np.arange(n_held) + 1) * n_rows // (2 * n_held)
+        return (
+            examples._replace(rows=np.sort(np.delete(order, held))),
+            examples._replace(rows=np.sort(order[held])),
+        )
+
+    def _rbm_defaults(self, rbm: RBM, table: Table) -> dict[str, Any]:
+        """Backpropagation wants features that keep the input, more than a good density."""
+        defaults: dict[str, Any] = {"algorithm": "cd", "k": 1, "batch_size": PRETRAINING_BATCH}
+        if np.ndim(rbm.learning_rate) == 0:  # a sequence sets the epochs itself
+            n_batches = math.ceil(table.n_rows / PRETRAINING_BATCH)
+            defaults["n_epochs"] = max(
+                LEAST_PRETRAINING_EPOCHS, math.ceil(LEAST_PRETRAINING_UPDATES / n_batches)
+            )
+        if "gaussian" in np.atleast_1d(rbm.visible):  # standardised inputs suit one learning rate
+            defaults["sigma"] = summarise(table, np.arange(table.n_columns), None).spread
+        return defaults
+
+
+def enlivened(parameters: Parameters, key: Key) -> Parameters:
+    """A copy, with random weights added to the units for which pretraining found little use.
+
+    An RBM learns nothing from independent columns, and yet a target may depend on them.
+    """
+    parameters = parameters.copy()
+    shape, packed = parameters.shape, parameters.machine.weights
+    weights = shape.unpack("weights", packed)
+    lacking = np.maximum(0, LEAST_WEIGHT_NORM**2 - np.einsum("ij,ij->j", weights, weights))
+    noise = streams.normals(key, weights.size).reshape(weights.shape)
+    noise *= np.sqrt(lacking / len(weights))
+    packed += shape.pack("weights", noise)
+    return parameters

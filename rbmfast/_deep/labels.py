@@ -1,0 +1,74 @@
+"""Class labels of any type, and the codes that the engine takes for them."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._restricted.coding import MOST_CATEGORIES
+
+FEW_CLASSES = 5
+
+
+def one_per_row(y: Any, n_rows: int) -> NDArray[Any]:
+    if y is None:
+        raise ValueError("this model requires y to be passed, but the target y is None")
+    array = np.asarray(y)
+    if array.ndim == 0 or len(array) != n_rows:
+        raise ValueError(
+            f"y must have one entry for each of {n_rows} rows, not shape {array.shape}"
+        )
+    return array
+
+
+def read_labels(y: Any, n_rows: int) -> NDArray[Any]:
+    labels = one_per_row(y, n_rows)
+    if labels.shape[1:] not in ((), (1,)):
+        raise ValueError(f"y must be one column of labels, not shape {labels.shape}")
+    if labels.dtype.kind == "U" and isinstance(y, list | tuple):
+        as_given = np.array(y, object)
+        if not all(isinstance(label, str) for label in as_given.flat):
+            labels = as_given  # NumPy would turn the others into strings
+    return labels.ravel()
+
+
+def classes_in(labels: NDArray[Any]) -> NDArray[Any]:
+    """The distinct labels: sorted if they can be, and otherwise as they first appear."""
+    if labels.dtype == object:
+        distinct = list(dict.fromkeys(labels))
+        with suppress(TypeError):
+            distinct = sorted(distinct)
+        classes = np.fromiter(distinct, object, len(distinct))
+    else:
+        classes = np.unique(labels)
+    if len(classes) > MOST_CATEGORIES:
+        raise ValueError(f"y has {len(classes)} classes, past the limit of {MOST_CATEGORIES}")
+    for label in classes:
+        if _is_missing(label):
+            raise ValueError(
+                f"y has {label} for a label. Give rows without labels to pretrain instead"
+            )
+    if (
+        classes.dtype.kind == "f"
+        and len(classes) > max(FEW_CLASSES, len(labels) / 2)
+        and (classes % 1).any()
+    ):
+        raise ValueError("y looks continuous, not like labels: use DBNRegressor")
+    return classes
+
+
+def _is_missing(label: Any) -> bool:
+    """None, NaN, NaT, infinity, or pandas's NA, which is neither equal nor unequal to itself."""
+    if isinstance(label, float | np.floating):
+        return not np.isfinite(label)
+    equal = label == label
+    return label is None or not (isinstance(equal, bool | np.bool_) and equal)
+
+
+def codes_of(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
+    """A column of places in `classes`, with -1 for labels that are not there."""
+    if labels.dtype.kind == classes.dtype.kind == "M":  # tolist depends on a date's unit
+        labels = labels.astype(classes.dtype)
+    place = {label: code for code, label in enumerate(classes.tolist())}
+    return np.array([place.get(label, -1) for label in labels.tolist()], np.float32)[:, None]

@@ -1,0 +1,188 @@
+"""A stack of RBMs with an output layer on top, for classes or for numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from .._checks import finite_array, flag, number, row_weights
+from .._restricted.coding import Coding
+from .._restricted.dataset import summarise
+from .._restricted.model import RBM
+from .._restricted.parameters import Parameters, Shape
+from .._storage import Tree
+from .._table import Table
+from .feedforward import FeedForward
+from .labels import classes_in, codes_of, one_per_row, read_labels
+from .plan import Plan
+from .stack import FittedStack
+from .tuner import Examples
+
+
+class Supervised(FeedForward):
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        *,
+        validation: tuple[Any, Any] | None = None,
+        callback: Callable[[Self], object] | None = None,
+    ) -> Self:
+        """Pretrains on X, unless `pretrain` was called, and then fine-tunes by backpropagation.
+
+        `validation=(X, y)` is scored after each epoch, stops training early, and picks the
+        model to keep. `callback(model)` runs after each epoch, and stops it by returning true.
+        """
+        with self._fitting():
+            table = Table.of(X)
+            table.require_data()
+            form = self._form_of(y, table.n_rows)
+            held_out = None
+            if validation is not None:
+                if not (isinstance(validation, tuple | list) and len(validation) == 2):
+                    raise ValueError("validation must be a pair (X, y)")
+                held_out = self._examples(
+                    Table.of(validation[0], "validation X"), validation[1], form
+                )
+            self._fit(self._examples(table, y, form), held_out, callback, form)
+        return self
+
+    def _examples(self, table: Table, y: Any, form: Tree) -> Examples:
+        return Examples(table, self._encode(y, table.n_rows, form), np.arange(table.n_rows))
+
+    def _form_of(self, y: Any, n_rows: int) -> Tree:
+        """What predictions must have in common with these targets."""
+        raise NotImplementedError
+
+    def _encode(self, y: Any, n_rows: int, form: Tree) -> NDArray[Any]:
+        raise NotImplementedError
+
+    def _outputs(self, X: Any, probabilities: bool = False) -> tuple[NDArray[Any], Tree]:
+        fitted = self._learned
+        pathway, table = self._pathway(fitted), self._read(X)
+        return pathway.outputs(table, self._threads, probabilities=probabilities), fitted.targets
+
+    def _rbm_defaults(self, rbm: RBM, table: Table) -> dict[str, Any]:
+        # Centred units are on half of the time. Uncentred ones grow sparse, and need fewer labels.
+        return super()._rbm_defaults(rbm, table) | {"centered": False}
+
+
+def output_link(units: Coding, top: Parameters, bias: Any, sigma: Any = ()) -> Parameters:
+    """With no weights, so that it starts at the best constant prediction."""
+    shape, n_top = Shape(units, top.hidden), top.hidden.n_units
+    weights = np.zeros((units.n_units, n_top))
+    return Parameters.from_reported(shape, weights, bias, np.zeros(n_top), np.asarray(sigma))
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class DBNClassifier(Supervised, saved_as="DBNClassifier"):
+    """A pretrained network with a softmax output. docs/deep-networks.md describes the settings."""
+
+    label_smoothing: float = 0.0
+
+    _DROPOUT = 0.2
+
+    @property
+    def classes_(self) -> NDArray[Any]:
+        """The labels, in the order of `predict_proba`'s columns."""
+        fitted = self._learned
+        self._pathway(fitted)
+        return fitted.targets["classes"].copy()
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """The likeliest label of each row."""
+        codes, form = self._outputs(X)
+        return form["classes"][codes[:, 0]]
+
+    def predict_proba(self, X: Any) -> NDArray[np.float32]:
+        """For each row, the probability of each of `classes_`."""
+        return self._outputs(X, probabilities=True)[0]
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """The share of rows whose label is predicted."""
+        self._read(X).require_data()
+        codes, form = self._outputs(X)
+        right = codes == codes_of(read_labels(y, len(codes)), form["classes"])
+        return float(np.average(right[:, 0], weights=row_weights(sample_weight, len(codes))))
+
+    def _plan(self, n_rows: int, n_columns: int) -> Plan:
+        smoothing = number("label_smoothing", self.label_smoothing, below=1)
+        return replace(super()._plan(n_rows, n_columns), smoothing=smoothing)
+
+    def _form_of(self, y: Any, n_rows: int) -> Tree:
+        return {"classes": classes_in(read_labels(y, n_rows))}
+
+    def _encode(self, y: Any, n_rows: int, form: Tree) -> NDArray[Any]:
+        labels = read_labels(y, n_rows)
+        codes = codes_of(labels, form["classes"])
+        if (codes < 0).any():
+            raise ValueError(f"validation has the label {labels[codes.argmin()]}, which y lacks")
+        return codes
+
+    def _descent(
+        self, stack: list[Parameters], training: Examples, targets: Tree
+    ) -> list[Parameters]:
+        counts = np.bincount(np.asarray(training.targets, np.int64)[:, 0])
+        units = Coding(["categorical"], np.array([len(counts)]))
+        return [output_link(units, stack[-1], np.log(counts / counts.mean()))]
+
+    def _fitted_from_tree(self, tree: Tree) -> FittedStack:
+        fitted = super()._fitted_from_tree(tree)
+        if fitted.tuned:
+            classes, output = fitted.targets["classes"], fitted.tuned.target
+            if isinstance(classes, list):  # as the file holds an array of objects
+                classes = fitted.targets["classes"] = np.fromiter(classes, object, len(classes))
+            if output.types != ["categorical"] or classes.shape != (output.n_units,):
+                raise ValueError("its classes do not match its output layer")
+        return fitted
+
+
+class DBNRegressor(Supervised, saved_as="DBNRegressor"):
+    """A pretrained network with linear outputs. docs/deep-networks.md describes the settings."""
+
+    _STOPS_EARLY = True
+
+    def predict(self, X: Any) -> NDArray[np.float64]:
+        """One value for each row, or one column for each target if `y` had columns."""
+        values, form = self._outputs(X)
+        return values[:, 0] if form["flat"] else values
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """R squared, averaged over the targets."""
+        self._read(X).require_data()
+        predicted, form = self._outputs(X)
+        wanted = self._encode(y, len(predicted), form)
+        weights = row_weights(sample_weight, len(wanted))
+        gaps = wanted - wanted[0]  # so that a constant target has no variance at all
+        residual = np.average((wanted - predicted) ** 2, 0, weights)
+        variance = np.average((gaps - np.average(gaps, 0, weights)) ** 2, 0, weights)
+        unexplained = np.divide(residual, variance, out=np.sign(residual), where=variance > 0)
+        return float(1 - unexplained.mean())
+
+    def _form_of(self, y: Any, n_rows: int) -> Tree:
+        shape = one_per_row(y, n_rows).shape
+        return {"flat": len(shape) == 1, "n_targets": 1 if len(shape) == 1 else shape[1]}
+
+    def _encode(self, y: Any, n_rows: int, form: Tree) -> NDArray[Any]:
+        values = one_per_row(y, n_rows)
+        table = Table(values[:, None] if values.ndim == 1 else values, "y")
+        table.require_data()
+        table.require_columns(form["n_targets"])
+        return finite_array("y", table.dense(slice(None)), (None, None))
+
+    def _descent(
+        self, stack: list[Parameters], training: Examples, targets: Tree
+    ) -> list[Parameters]:
+        n_targets = targets["n_targets"]
+        mean, spread = summarise(Table(training.targets, "y"), np.arange(n_targets), None)
+        return [output_link(Coding(["gaussian"] * n_targets), stack[-1], mean, spread)]
+
+    def _fitted_from_tree(self, tree: Tree) -> FittedStack:
+        fitted = super()._fitted_from_tree(tree)
+        if fitted.tuned:
+            flag("flat", fitted.targets["flat"])
+            if fitted.targets["n_targets"] != len(fitted.tuned.target.gaussian_columns):
+                raise ValueError("its targets do not match its output layer")
+        return fitted

@@ -1,0 +1,112 @@
+"""Stacks of RBMs, and feed-forward networks."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from .restricted import RBM
+from .training import Optimizer, fit
+from .units import Array, Bernoulli, Units
+
+
+@dataclass
+class Link:
+    """The weights from one layer to the next, whose bias and type of unit it holds."""
+
+    weights: Array
+    bias: Array
+    units: Units
+
+    def field(self, source: Array) -> Array:
+        return source @ self.weights + self.bias
+
+    def log_probability(self, source: Array, target: Array) -> Array:
+        x = self.field(source)
+        return (x * target).sum(-1) - self.units.energy(target) - self.units.log_normaliser(x)
+
+
+def pretrain(rbms: Sequence[RBM], X: Array, rng: Generator, **settings: Any) -> None:
+    """Trains each RBM in place, on the hidden means of the one before."""
+    for rbm in rbms[:-1]:
+        X = fit(rbm, X, rng, **settings).transform(X)
+    fit(rbms[-1], X, rng, **settings)
+
+
+def forward(links: Sequence[Link], X: Array) -> Array:
+    for link in links:
+        X = link.units.mean(link.field(X))
+    return X
+
+
+def losses(links: Sequence[Link], X: Array, targets: Array, squared: bool = False) -> Array:
+    """Per row: -log p(targets), or half the squared error."""
+    if squared:
+        return ((targets - forward(links, X)) ** 2).sum(-1) / 2
+    return -links[-1].log_probability(forward(links[:-1], X), targets)
+
+
+def gradients(
+    links: Sequence[Link],
+    X: Array,
+    targets: Array,
+    squared: bool = False,
+    masks: Sequence[Array | float] | None = None,
+) -> list[Array]:
+    """Of minus the sum of the losses, in each link's weights and then its bias.
+
+    `masks` multiply the input of each link: dropout's 0 or 1/keep.
+    """
+    masks = masks or [1.0] * len(links)
+    means = [X]
+    for link, mask in zip(links, masks, strict=True):
+        means.append(link.units.mean(link.field(means[-1] * mask)))
+    errors, result = targets - means[-1], list[Array]()
+    for i, link in reversed(list(enumerate(links))):
+        if type(link.units) is Bernoulli and (squared or link is not links[-1]):
+            errors = errors * means[i + 1] * (1 - means[i + 1])
+        result[:0] = (means[i] * masks[i]).T @ errors, errors.sum(0)
+        if i:
+            errors = errors @ link.weights.T * masks[i]
+    return result
+
+
+def fine_tune(
+    links: Sequence[Link],
+    X: Array,
+    targets: Array,
+    batches: Sequence[Array],
+    rates: Sequence[float],
+    *,
+    optimizer: str = "adam",
+    momentum: float = 0.9,
+    weight_decay: float = 0.0,
+    squared: bool = False,
+) -> None:
+    """Trains the links in place. Each batch lists its rows, and has its own rate."""
+    arrays = [array for link in links for array in (link.weights, link.bias)]
+    optimizers = [Optimizer(array, optimizer == "adam") for array in arrays]
+    for rows, rate in zip(batches, rates, strict=True):
+        sums = gradients(links, X[rows], targets[rows], squared)
+        for each, total in zip(optimizers, sums, strict=True):
+            decay = weight_decay * each.values if total.ndim == 2 else 0
+            each.step(total / len(batches[0]) - decay, rate, momentum)
+
+
+def log_likelihood(
+    up: Sequence[Link], down: Sequence[Link], top: RBM, v: Array, bound: bool = False
+) -> Array:
+    """A small DBN's log p(v), or its variational `bound`, by enumeration.
+
+    `up[i]` and `down[i]` join layers i and i + 1, of which the last is `top`'s visible layer.
+    """
+    if not up:
+        return -top.free_energy(v) - top.log_partition()
+    h = Bernoulli().all_states(len(up[0].bias))
+    joint = down[0].log_probability(h, v[:, None]) + log_likelihood(up[1:], down[1:], top, h, bound)
+    if not bound:
+        return np.logaddexp.reduce(joint, axis=1)
+    log_q = up[0].log_probability(v[:, None], h)
+    return (np.exp(log_q) * (joint - log_q)).sum(1)
