@@ -30,6 +30,8 @@ class Table:
 
     column_names: list[str] | None = None
     is_sparse = False
+    is_computed = False
+    """Its rows are made at each reading, perhaps differently, and must not be kept."""
 
     def __init__(self, X: Any, name: str = "X") -> None:
         self.name = name

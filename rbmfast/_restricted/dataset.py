@@ -85,7 +85,8 @@ class Dataset:
         self.packed: NDArray[np.uint64] | None = None
         n_words = coding.n_slots // PANEL_WIDTH
         is_sparser = table.is_sparse and table.data.nnz < table.n_rows * n_words
-        if coding.is_plain and not is_sparser and set(table.dense(slice(1))[0].tolist()) <= {0, 1}:
+        may_pack = coding.is_plain and not (is_sparser or table.is_computed)
+        if may_pack and set(table.dense(slice(1))[0].tolist()) <= {0, 1}:
             self.packed = np.empty((table.n_rows, n_words), np.uint64)
 
         flags, sums = 0, np.zeros((2, coding.n_slots))
