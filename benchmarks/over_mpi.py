@@ -31,7 +31,5 @@ for k, batch_size in ((1, 100), (5, 100), (1, 1000), (5, 1000)):
     rbm = RBM(500, k=k, batch_size=batch_size, n_epochs=2, n_threads=1)
     alone = seconds(lambda rbm=rbm: comm.rank or rbm.fit(X))
     shared = seconds(lambda rbm=rbm: rbm.fit(X[comm.rank :: comm.size], comm=comm))
-    report(
-        f"k={k}, batch {batch_size}: {1e3 * alone * batch_size / 40_000:.2f} ms a batch on one rank;"
-        f" {alone / shared:.2f}x on {comm.size}"
-    )
+    each = 1e3 * alone * batch_size / (2 * len(X))
+    report(f"k={k}, batch {batch_size}: {each:.2f} ms a batch alone; {alone / shared:.2f}x shared")

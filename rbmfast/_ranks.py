@@ -1,6 +1,6 @@
 """The processes that share a job over MPI, or this one alone."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -59,6 +59,13 @@ class Ranks:
     def own_seed(self, seed: int) -> int:
         """A different seed for each rank. Rank 0 keeps the one given."""
         return (seed + self.rank * 0x9E3779B97F4A7C15) % 2**64
+
+    def own_keys(self, keys: Callable[[], tuple[int, int]]) -> Callable[[], tuple[int, int]]:
+        def own_key() -> tuple[int, int]:
+            seed, call = keys()
+            return self.own_seed(seed), call
+
+        return own_key
 
     @contextmanager
     def together(self) -> Iterator["Ranks"]:

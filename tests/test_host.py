@@ -121,7 +121,7 @@ same = rbmfast.RBM.from_parameters(
 ).fit(X, resume=True)
 np.testing.assert_array_equal(model.parameters()[0], same.weights_)
 np.testing.assert_allclose(model.reconstruct(X), same.reconstruct(X), atol=1e-5)
-assert model.dream(300, 5).mean() == pytest.approx(same.gibbs(np.zeros((300, 70)), 5).mean(), abs=0.03)
+assert abs(model.dream(300, 5).mean() - same.gibbs(np.zeros((300, 70)), 5).mean()) < 0.03
 assert (model.dream(300, 5) != model.dream(300, 5)).any()
 
 for bad in (255 * X, np.nan * X):

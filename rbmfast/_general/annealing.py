@@ -43,6 +43,14 @@ class Annealed:
     def best_energy(self) -> float:
         return float(self.energies.min())
 
+    @staticmethod
+    def joined(parts: "list[Annealed]") -> "Annealed":
+        """All the reads, with the first part's progress."""
+        if len(parts) == 1:
+            return parts[0]
+        states, energies = [part.states for part in parts], [part.energies for part in parts]
+        return replace(parts[0], states=np.vstack(states), energies=np.hstack(energies))
+
     def after(self, earlier: "Annealed | None") -> "Annealed":
         """The better of the two in each read."""
         if earlier is None:

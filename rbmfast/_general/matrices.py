@@ -71,6 +71,8 @@ def _read_dict(name: str, mapping: Mapping[Any, Any], key_shape: tuple[int, ...]
 
 
 def read_matrix(name: str, matrix: Any) -> Entries:
+    if isinstance(matrix, Entries):
+        return matrix
     if isinstance(matrix, Mapping):
         keys, values = _read_dict(name, matrix, (2,))
         return Entries(keys[:, 0], keys[:, 1], values, int(keys.max(initial=-1)) + 1, "dict")

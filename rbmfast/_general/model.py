@@ -14,6 +14,7 @@ from .._core.graph_states import evaluate
 from .._estimate import LogPartition
 from .._model import Model, RandomStream
 from .._progress import ProgressBar
+from .._ranks import ALONE, Ranks
 from .._restricted.model import RBM
 from .._storage import Tree
 from .._table import Table
@@ -245,49 +246,66 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
         temperature_range: ArrayLike | None = None,
         initial_states: Any = None,
         callback: Callable[[Annealed], object] | None = None,
+        comm: Any = None,
     ) -> Annealed:
         """Searches for the lowest energy. docs/annealing.md describes the arguments."""
-        began, fitted, n_threads = time.monotonic(), self._learned, self._threads
-        _require_callable(callback)
-        limit = math.inf if time_limit is None else number("time_limit", time_limit)
-        if target_energy is not None:
-            target_energy = number("target_energy", target_energy, least=-math.inf)
-        if is_auto(n_reads):
-            given = initial_states is not None and not isinstance(initial_states, Mapping)
-            n_reads = (
-                as_table("initial_states", initial_states)[0].n_rows if given else DEFAULT_READS
-            )
-        n_reads = integer("n_reads", n_reads, least=1)
-        start = fitted.read_partial("initial_states", initial_states, n_reads)
-        cooling = Cooling.chosen(schedule, temperature_range, fitted.network, n_threads)
-        if is_auto(n_sweeps) and not isinstance(schedule, str):
-            n_sweeps = np.size(schedule)
+        with Ranks(comm).together() as ranks:
+            began, fitted, n_threads = time.monotonic(), self._learned, self._threads
+            _require_callable(callback)
+            limit = math.inf if time_limit is None else number("time_limit", time_limit)
+            if target_energy is not None:
+                target_energy = number("target_energy", target_energy, least=-math.inf)
+            if is_auto(n_reads):
+                given = initial_states is not None and not isinstance(initial_states, Mapping)
+                n_reads = (
+                    as_table("initial_states", initial_states)[0].n_rows if given else DEFAULT_READS
+                )
+            n_reads = integer("n_reads", n_reads, least=ranks.size)
+            start = fitted.read_partial("initial_states", initial_states, n_reads)
+            ranks.agree("problem", (fitted.network.n_units, n_reads))
+            if start is not None and len(start) > 1:
+                start = np.array_split(start, ranks.size)[ranks.rank]
+            cooling = Cooling.chosen(schedule, temperature_range, fitted.network, n_threads)
+            if is_auto(n_sweeps) and not isinstance(schedule, str):
+                n_sweeps = np.size(schedule)
 
-        search = Search(
-            fitted.network,
-            cooling,
-            n_reads,
-            start,
-            n_threads,
-            began + limit,
-            target_energy,
-            callback,
-            self.verbose,
-        )
-        if is_auto(n_sweeps) and time_limit is not None:
-            return search.until_deadline(self._stream.next_key)
-        length = DEFAULT_SWEEPS if is_auto(n_sweeps) else integer("n_sweeps", n_sweeps)
-        return search.once(length, self._stream.next_key())
+            search = Search(
+                fitted.network,
+                cooling,
+                ranks.share(n_reads),
+                start,
+                n_threads,
+                began + limit,
+                target_energy,
+                callback,
+                self.verbose and ranks.rank == 0,
+            )
+            keys = ranks.own_keys(self._stream.next_key)
+            if is_auto(n_sweeps) and time_limit is not None:
+                result = search.until_deadline(keys)
+            else:
+                length = DEFAULT_SWEEPS if is_auto(n_sweeps) else integer("n_sweeps", n_sweeps)
+                result = search.once(length, keys())
+            return Annealed.joined(ranks.gather("the reads", result))
 
     def log_partition(
-        self, method: str = "auto", n_chains: int = AIS_CHAINS, n_steps: int | str = "auto"
+        self,
+        method: str = "auto",
+        n_chains: int = AIS_CHAINS,
+        n_steps: int | str = "auto",
+        *,
+        comm: Any = None,
     ) -> LogPartition:
         """log Z at temperature 1: "exact", or by "ais" in both directions."""
-        return self._summation().log_partition(
-            choice("method", method, ("auto", "exact", "ais")),
-            integer("n_chains", n_chains, least=2),
-            None if is_auto(n_steps) else integer("n_steps", n_steps, least=1, most=1 << 30),
-        )
+        with Ranks(comm).together() as ranks:
+            ranks.agree(
+                "model and arguments", (self._learned.network.n_units, method, n_chains, n_steps)
+            )
+            return self._summation(ranks).log_partition(
+                choice("method", method, ("auto", "exact", "ais")),
+                integer("n_chains", n_chains, least=max(2, ranks.size)),
+                None if is_auto(n_steps) else integer("n_steps", n_steps, least=1, most=1 << 30),
+            )
 
     def log_likelihood(self, X: Any) -> NDArray[np.float64]:
         """The log probability of each row of visible states. Large machines need AIS for it."""
@@ -303,8 +321,9 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
         table.require_data()
         return read_table(table, fitted.network.low)
 
-    def _summation(self) -> Summation:
-        return Summation(self._learned.network, self._stream.next_key, self._threads)
+    def _summation(self, ranks: Ranks = ALONE) -> Summation:
+        keys = ranks.own_keys(self._stream.next_key)
+        return Summation(self._learned.network, keys, self._threads, ranks=ranks)
 
     def _log_z(self) -> float:
         """Kept, so that scores from one machine can be compared."""

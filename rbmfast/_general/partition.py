@@ -10,6 +10,7 @@ from .._core.graph_chains import Chains
 from .._core.graph_sums import log_sums
 from .._estimate import LogPartition
 from .._model import Key
+from .._ranks import ALONE, Ranks
 from .._table import BLOCK_VALUES
 from .network import Network, States
 from .schedule import Cooling
@@ -35,7 +36,9 @@ class Summation:
         next_key: Callable[[], Key],
         n_threads: int,
         rough: bool = False,
+        ranks: Ranks = ALONE,
     ) -> None:
+        self.ranks = ranks
         self.network, self.next_key = network.in_form(spin=False), next_key
         self.n_threads, self.cheap_states = n_threads, ROUGH_STATES if rough else CHEAP_STATES
         self.clamped_chains, self.clamped_steps = (4, 16) if rough else (16, 256)
@@ -116,7 +119,7 @@ class Summation:
         return log_weights, chains.states()
 
     def _both_ways(self, n_chains: int, n_steps: int) -> LogPartition:
-        path = self._path()
+        path, n_chains = self._path(), self.ranks.share(n_chains)
         base = self.network.n_units * math.log(2) - self.network.offset
         forward, ends = self._ais(path, n_chains, n_steps, None, None)
         # Resampled by weight, the forward chains stand in for samples of the machine.
@@ -124,6 +127,7 @@ class Summation:
         chosen = np.searchsorted(totals, (np.arange(n_chains) + 0.5) / n_chains * totals[-1])
         back = Cooling(path.knots[::-1].copy(), "beta")
         reverse, _ = self._ais(back, n_chains, n_steps, 2 * ends[chosen] - 1, None)
+        forward, reverse = np.hstack(self.ranks.gather("AIS weights", np.stack([forward, reverse])))
         return LogPartition.from_ais(forward + base, reverse - base, n_steps)
 
     def _clamped(self, rows: States, n_given: int) -> NDArray[np.float64]:

@@ -310,7 +310,7 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
             fitted, cache = self._learned, self._learned.parameters.cache
             job = (
                 choice("method", method, ("auto", "exact", "ais", "reverse_ais")),
-                integer("n_chains", n_chains, 2),
+                integer("n_chains", n_chains, max(2, ranks.size)),
                 None if n_steps is None else integer("n_steps", n_steps, 1, MOST_STEPS),
             )
             if job != ("auto", 100, None) or ranks.size > 1:

@@ -66,11 +66,7 @@ def annealed(
     """With `n_steps`, one run. Without, runs each way that double until they agree."""
     p, path = fitted.parameters, annealing_path(fitted, n_threads)
 
-    n_own = ranks.share(n_chains)
-
-    def own_key() -> Key:
-        seed, call = keys()
-        return ranks.own_seed(seed), call
+    n_own, own_key = ranks.share(n_chains), ranks.own_keys(keys)
 
     def run(starts: Rows | None, n_steps: int) -> NDArray[np.float64]:
         out = np.empty(n_own)

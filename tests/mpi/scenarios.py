@@ -5,7 +5,7 @@ import pytest
 from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rbmfast import RBM, RankError
+from rbmfast import RBM, BoltzmannMachine, RankError
 
 comm = MPI.COMM_WORLD
 rank = comm.Get_rank()
@@ -66,6 +66,23 @@ def ais_divides_its_chains():
         assert_same_on_all_ranks(result.value)
         assert result.value == pytest.approx(rbm.log_partition().value, abs=0.1)
     assert rbm.log_partition("ais", 2, 10, comm=comm).stderr > 0  # one chain each, and they differ
+
+
+def a_general_machine_divides_its_reads_and_chains():
+    machine = BoltzmannMachine.from_ising(
+        np.zeros(20), np.triu(rng.normal(size=(20, 20)), 1) / 3, random_state=0
+    )
+    result = machine.anneal(40, 1, comm=comm)
+    assert_same_on_all_ranks(result.states)
+    assert_allclose(result.energies, machine.energy(result.states))
+    assert (result.states[:20] != result.states[20:]).any()
+    kept = machine.anneal(n_sweeps=0, initial_states=result.states[:7], comm=comm)
+    assert_array_equal(kept.states, result.states[:7])
+    estimate = machine.log_partition("ais", comm=comm)
+    assert_same_on_all_ranks(estimate.value)
+    assert estimate.value == pytest.approx(machine.log_partition("exact").value, abs=0.05)
+    with pytest.raises((ValueError, RankError), match="n_sweeps"):
+        machine.anneal(4, 5 - 10 * rank, comm=comm)
 
 
 def an_error_on_one_rank_reaches_all():
