@@ -1,0 +1,113 @@
+"""The native models, with scikit-learn's base classes and its conventions for errors."""
+
+from typing import Any, Self
+
+from numpy.typing import NDArray
+from sklearn.base import (
+    BaseEstimator,
+    ClassifierMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    OneToOneFeatureMixin,
+    RegressorMixin,
+    TransformerMixin,
+)
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+
+import rbmfast
+
+_ANY_NUMBERS: dict[str, Any] = {"accept_sparse": ["csr"], "ensure_all_finite": False}
+
+
+class _Estimator(BaseEstimator):
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+        """`options` are the native method's, such as `validation` and `callback`."""
+        return super().fit(_named(X, check_array(X, **_ANY_NUMBERS)), y, **options)
+
+    def _known(self, X: Any) -> Any:
+        check_is_fitted(self)
+        return _named(X, validate_data(self, X, reset=False, **_ANY_NUMBERS))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = isinstance(self, rbmfast.RBM)
+        return tags
+
+
+def _named(X: Any, array: Any) -> Any:
+    """The frame itself if scikit-learn would count its labels as names, and otherwise the array."""
+    return X if all(isinstance(label, str) for label in getattr(X, "columns", [0])) else array
+
+
+class _Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
+    def transform(self, X: Any, **options: Any) -> Any:
+        return super().transform(self._known(X), **options)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+class _Incremental(_Estimator):
+    def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+        rows = self._known(X) if self._fitted else _named(X, check_array(X, **_ANY_NUMBERS))
+        return super().partial_fit(rows, y, **options)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean log-likelihood, by which searches compare models."""
+        return float(self.log_likelihood(self._known(X)).mean())
+
+
+class RBM(_Encoder, _Incremental, rbmfast.RBM):
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.hidden_bias_)
+
+
+class RBMImputer(OneToOneFeatureMixin, TransformerMixin, _Incremental, rbmfast.RBM):
+    """An RBM whose `transform` is `impute`."""
+
+    def transform(self, X: Any) -> Any:
+        return self.impute(self._known(X))
+
+
+class DBN(_Encoder, rbmfast.DBN):
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.rbms_[-1].hidden_bias_)
+
+
+class DeepAutoencoder(_Encoder, rbmfast.DeepAutoencoder):
+    _n_features_out = DBN._n_features_out
+
+    def score(self, X: Any, y: Any = None) -> float:
+        return super().score(self._known(X))
+
+
+class DBNClassifier(ClassifierMixin, _Estimator, rbmfast.DBNClassifier):
+    def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
+        if y is not None:
+            y = column_or_1d(y, warn=True)
+            check_classification_targets(y)
+        return super().fit(X, y, **options)
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return super().predict(self._known(X))
+
+    def predict_proba(self, X: Any) -> NDArray[Any]:
+        return super().predict_proba(self._known(X))
+
+
+class DBNRegressor(RegressorMixin, _Estimator, rbmfast.DBNRegressor):
+    def predict(self, X: Any) -> NDArray[Any]:
+        return super().predict(self._known(X))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,0 +1,68 @@
+import inspect
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import rbmfast
+from rbmfast import sklearn as adapters
+
+QUICK = {"visible": "gaussian", "random_state": 0}
+LAYERS = QUICK | {"layers": (8,), "rbm_settings": {"n_epochs": 5}}
+TRANSFORMERS = [
+    adapters.RBM(4, n_epochs=20, **QUICK),
+    adapters.RBMImputer(4, n_epochs=20, **QUICK),
+    adapters.DBN(**LAYERS),
+    adapters.DeepAutoencoder(n_epochs=20, **LAYERS),
+]
+PREDICTORS = [
+    adapters.DBNClassifier(n_epochs=100, learning_rate=0.02, **LAYERS),
+    adapters.DBNRegressor(n_epochs=100, learning_rate=0.02, **LAYERS),
+]
+X, y = load_iris(return_X_y=True, as_frame=True)
+
+
+@pytest.mark.filterwarnings("ignore")
+@parametrize_with_checks(TRANSFORMERS + PREDICTORS)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", ["RBM", "DBN", "DBNClassifier", "DBNRegressor", "DeepAutoencoder"])
+def test_settings_are_the_native_ones(name):
+    assert inspect.signature(getattr(adapters, name)) == inspect.signature(getattr(rbmfast, name))
+
+
+@pytest.mark.parametrize("transformer", TRANSFORMERS, ids=lambda t: type(t).__name__)
+def test_transformers_in_a_parallel_search_with_named_output(transformer):
+    pipeline = make_pipeline(transformer, LogisticRegression(max_iter=1000))
+    grid = {f"{pipeline.steps[0][0]}__random_state": [0, 1]}
+    search = GridSearchCV(pipeline, grid, n_jobs=2, error_score="raise").fit(X, y)
+    assert search.best_score_ > 0.6
+    first = search.best_estimator_[0].set_output(transform="pandas")
+    assert list(first.transform(X).columns) == list(first.get_feature_names_out())
+
+
+@pytest.mark.parametrize("predictor", PREDICTORS, ids=lambda p: type(p).__name__)
+def test_predictors_in_a_parallel_search(predictor):
+    rows = np.random.default_rng(0).permutation(150)
+    search = GridSearchCV(predictor, {"layers": [(4,), (8,)]}, n_jobs=2, cv=3, error_score="raise")
+    assert search.fit(X.iloc[rows], y.iloc[rows]).best_score_ > 0.8
+
+
+def test_a_search_ranks_rbms_by_likelihood():
+    rbm = adapters.RBM(8, **QUICK)
+    search = GridSearchCV(rbm, {"n_epochs": [0, 500]}, cv=3).fit(X.sample(frac=1, random_state=0))
+    assert search.best_params_ == {"n_epochs": 500}
+
+
+def test_the_imputer_beats_column_means():
+    holes = X.mask(np.random.default_rng(0).random(X.shape) < 0.15)
+    filled = adapters.RBMImputer(8, **QUICK).set_output(transform="pandas").fit_transform(holes)
+    assert isinstance(filled, pd.DataFrame)
+    assert (filled - X).abs().sum().sum() < 0.5 * (holes.fillna(X.mean()) - X).abs().sum().sum()
