@@ -35,7 +35,8 @@ cdef void multiply(const Block* left, Strip right, const float* start, Strip out
                    isize width) noexcept nogil:
     """out = start + left @ right, or out += left @ right if start is NULL."""
     # Weighted row sums run at about 60% of sgemm's rate, so they win below that density.
-    if not left.values or (
+    # They also take small tables, because some sgemm kernels round a row according to its place.
+    if not left.values or (left.n_rows <= 24 and not left.transposed) or (
         5 * linear().count_bits(left.bits, left.n_rows) < 3 * left.n_rows * left.n_columns
     ):
         linear().row_sums(left, right, start, out, width)

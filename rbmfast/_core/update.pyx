@@ -39,8 +39,12 @@ cdef Side new_side(Arena arena, const float* bias, arrays, str name, isize count
 cdef void step_vector(const Batch* batch, Parameters p, const float* gradient,
                       isize width) noexcept nogil:
     cdef Rule rule = batch.rule
+    cdef isize first
     rule.decay = rule.l1_decay = 0  # only weights decay
-    optimizer().step(&rule, p, gradient, 1, width, NULL)
+    # Panel by panel, so that rounding does not depend on which panels a thread has.
+    for first in range(0, width, 64):
+        optimizer().step(&rule, offset_by(p, first), gradient + first, 1, min(PANEL, width - first),
+                         NULL)
 
 
 cdef inline Block word_from(const Batch* batch, isize panel, isize first) noexcept nogil:

@@ -154,7 +154,7 @@ class Learner:
             fitted.n_batches_into_epoch = fitted.n_updates - at_start
             self._refuse_divergence(rate)
         if fitted.parameters.is_all_real:
-            fitted.parameters.limit_real_gain()
+            fitted.parameters.limit_real_gain(fitted.arrays["hidden_offsets"])
         error = self.data.reconstruction_error(self.machine, self.monitored, self.n_threads)
         record = {
             "epoch": fitted.n_epochs + 1,

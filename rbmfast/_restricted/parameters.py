@@ -160,14 +160,16 @@ class Parameters:
             states = images @ w
         return float(np.linalg.norm(images, axis=1).max())
 
-    def limit_real_gain(self) -> None:
+    def limit_real_gain(self, hidden_means: NDArray[np.float32]) -> None:
         """For training only: shortens any direction that would make Z infinite."""
         slots, n_hidden = self.visible.gaussian_slots, self.hidden.n_units
         panels = self.machine.weights
         w = panels[:, slots].transpose(1, 0, 2).reshape(len(slots), -1)
         left, gains, right = np.linalg.svd(w[:, :n_hidden], full_matrices=False)
         if gains[0] > MOST_GAIN:
-            w[:, :n_hidden] -= (left * np.maximum(gains - MOST_GAIN, 0)) @ right
+            excess = (left * np.maximum(gains - MOST_GAIN, 0)) @ right
+            w[:, :n_hidden] -= excess
+            self.machine.visible_bias[slots] += excess @ hidden_means[:n_hidden]  # keeps the mean
             panels[:, slots] = w.reshape(len(slots), -1, PANEL_WIDTH).transpose(1, 0, 2)
 
     def require_normalisable(self) -> None:

@@ -11,7 +11,13 @@ from .initial import learns_sigma
 from .parameters import Parameters
 from .sampling import MOST_STATES
 
-PLAIN_RULE: dict[str, Any] = {"k": 1, "optimizer": "sgd", "centered": False, "momentum": 0, "weight_decay": 0}
+PLAIN_RULE: dict[str, Any] = {
+    "k": 1,
+    "optimizer": "sgd",
+    "centered": False,
+    "momentum": 0,
+    "weight_decay": 0,
+}
 CLASSIC_MOMENTUM: tuple[float, ...] = (0.5,) * 5 + (0.9,)
 MOST_BATCH_VALUES = 1 << 32
 PYTHON_COST = 3e5
@@ -61,7 +67,7 @@ class Recipe:
         asked_batch = count("batch_size", 100)
         batch_size = min(asked_batch, n_rows)
         n_batches = math.ceil(n_rows / batch_size)
-        n_chains = count("n_chains", min(asked_batch, max(n_rows, 100)))
+        n_chains = all_chains = count("n_chains", min(asked_batch, max(n_rows, 100)))
         row_share = 1.0
         if ranks.size > 1:  # each takes its part of every batch, and of the chains
             n_chains = math.ceil(n_chains * len(data.rows) / n_rows)
@@ -78,6 +84,7 @@ class Recipe:
             )
 
         k = count("k", 1 if settings.algorithm == "cd" else 5)
+        restart_interval = _restart_interval(p, k * all_chains) if algorithm == "auto" else 0
         rate_falls = is_auto(settings.learning_rate)
         if rate_falls:
             learning_rates: tuple[float, ...] = (_initial_rate(optimizer, p),)
@@ -85,7 +92,7 @@ class Recipe:
             learning_rates = per_epoch("learning_rate", settings.learning_rate)
         if is_auto(settings.momentum):
             # Persistent chains already lag the model. More lag costs nats, so Adam adds none.
-            adam_momentum = 0.9 if algorithm == "cd" else 0.0
+            adam_momentum = 0.9 if algorithm == "cd" or restart_interval else 0.0
             momenta = CLASSIC_MOMENTUM if optimizer == "sgd" else (adam_momentum,)
         else:
             momenta = per_epoch("momentum", settings.momentum, below=1)
@@ -97,7 +104,7 @@ class Recipe:
         return cls(
             algorithm=algorithm,
             k=k,
-            restart_interval=_restart_interval(p, k * n_chains) if algorithm == "auto" else 0,
+            restart_interval=restart_interval,
             n_chains=n_chains,
             optimizer=optimizer,
             centered=flag("centered", settings.centered),

@@ -120,8 +120,9 @@ def test_a_row_does_not_depend_on_its_batch():
     assert_allclose(rbm.transform(X)[:1], rbm.transform(X[:1]), atol=1e-5)
 
 
-def test_identical_rows_get_one_score():
-    rbm, X = random_rbm(6, 4), np.repeat(binary_rows(1, 6), 6, 0)
+@pytest.mark.parametrize("sigma", [None, 0.7])
+def test_identical_rows_get_one_score(sigma):
+    rbm, X = random_rbm(20, 4, sigma=sigma), np.repeat(binary_rows(1, 20), 6, 0)
     for score in (rbm.free_energy, rbm.pseudo_likelihood, rbm.log_likelihood):
         assert len(set(score(X))) == 1
 

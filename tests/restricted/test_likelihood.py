@@ -90,7 +90,7 @@ def test_the_reference_ais_agrees_too(rng):
 
 
 def test_by_default_ais_lengthens_until_both_ways_agree():
-    block = random_rbm(200, 12, 1.5)
+    block = random_rbm(40, 12, 6)
     rbm = RBM.from_parameters(
         np.kron(np.eye(4), block.weights_),
         np.tile(block.visible_bias_, 4),
