@@ -18,7 +18,9 @@ train, test = np.array_split(rows, 2)
 def covariances(codes: np.ndarray) -> np.ndarray:
     """Between the amino acids at every two different sites."""
     site = np.arange(codes.shape[1]).repeat(21)
-    return np.cov(Categorical(21).one_hot(codes, np.float32).T, dtype=np.float32)[site[:, None] < site]
+    return np.cov(Categorical(21).one_hot(codes, np.float32).T, dtype=np.float32)[
+        site[:, None] < site
+    ]
 
 
 # Plain persistent chains never find the modes of fragments, which then come to dominate.
