@@ -43,6 +43,7 @@ def race(request, benchmark):
     return run
 
 
+@pytest.hookimpl(trylast=True)
 def pytest_terminal_summary(terminalreporter, config):
     write = terminalreporter.write_line
     cpu = Path("/proc/cpuinfo")

@@ -23,6 +23,12 @@ static void sample(const Units *units, const Stream *stream)
 
 /* softplus(x) = max(x, 0) + log(1 + exp(-|x|)). The second terms share one logarithm:
  * each factor is at most 2, so a product of 64 cannot overflow. */
+INLINE void add_softplus(vfloat x, vfloat *linear, vfloat *product)
+{
+    *linear += vmax(x, splat(0));
+    *product += *product * vexp(-vabs(x));
+}
+
 static void log_normaliser(const Units *shared, const float *offsets, const float *scales,
                            double *out)
 {
@@ -30,12 +36,16 @@ static void log_normaliser(const Units *shared, const float *offsets, const floa
     for (isize r = 0; r < u.n_rows; r++)
         for (isize first = 0; first < u.n_units; first += 64 * LANES) {
             vfloat linear = {0}, product = splat(1);
-            for (isize unit = first; unit < imin(first + 64 * LANES, u.n_units); unit += LANES) {
+            isize unit = first, stop = imin(first + 64 * LANES, u.n_units);
+            for (; !u.free && unit + PANEL <= stop; unit += PANEL) { /* whole panels need no mask */
+                const float *fields = u.fields + (unit / PANEL * u.capacity + r) * PANEL;
+                UNROLL for (int i = 0; i < PANEL; i += LANES)
+                    add_softplus(load(offsets + unit + i) + scales[r] * load(fields + i), &linear,
+                                 &product);
+            }
+            for (; unit < stop; unit += LANES) {
                 vfloat x = scaled_field(&u, offsets, scales[r], r, unit);
-                if (u.free || unit + LANES > u.n_units)
-                    x = blend_bits(summed_bits(&u, r, unit), x, splat(-100));
-                linear += vmax(x, splat(0));
-                product += product * vexp(-vabs(x));
+                add_softplus(blend_bits(summed_bits(&u, r, unit), x, splat(-100)), &linear, &product);
             }
             out[r] += lane_sum(linear + vlog(product));
         }
