@@ -25,7 +25,7 @@ test: lint
 lint: .venv/dev.installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/cython-lint $(shell find rbmfast examples -name '*.pyx' -o -name '*.pxd')
+	PATH="$(BIN):$$PATH" cython-lint $(shell find rbmfast examples -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
 
 wheel: dist/built
