@@ -29,15 +29,14 @@ rbm = RBM(
     visible="categorical",
     n_categories=21,
     algorithm="tempering",
-    n_chains=64,
-    k=2,
-    n_epochs=300,
-    learning_rate=0.003 * np.linspace(1, 0, 300, endpoint=False) ** 2,
-    weight_decay=0.0006,
+    n_chains=24,
+    k=6,
+    learning_rate=0.003 * np.linspace(1, 0, 400, endpoint=False) ** 2,
+    weight_decay=0.0009,
     random_state=0,
     n_threads=options.threads,
 )
-samples, mixing = rbm.fit(train).sample(30_000, return_mixing=True)
+samples, mixing = rbm.fit(train).sample(100_000, return_mixing=True)
 for name, codes in (("samples", samples), ("training rows", train)):
     print(f"{name}: Pearson r = {np.corrcoef(covariances(codes), covariances(test))[0, 1]:.3f}")
 print(f"tempering: {len(mixing.betas)} rungs, converged: {mixing.converged}")

@@ -29,12 +29,13 @@ cdef class Model:
         api.rbm_free(self.rbm)
 
     def train(self, const float[:, ::1] X, int n_epochs):
-        cdef Py_ssize_t first
+        cdef Py_ssize_t first, n_rows
         assert X.shape[1] == self.n_visible
         with nogil:
             for _ in range(n_epochs):
                 for first in range(0, X.shape[0], 20):
-                    check(api.cd_update(self.rbm, &X[first, 0], min(20, X.shape[0] - first), 2, 0.2))
+                    n_rows = min(20, X.shape[0] - first)
+                    check(api.cd_update(self.rbm, &X[first, 0], n_rows, 2, 0.2))
 
     def reconstruct(self, const float[:, ::1] X):
         cdef float[:, ::1] hidden = np.empty((len(X), self.n_hidden), np.float32)
