@@ -35,12 +35,12 @@ class FittedRBM:
     n_epochs_planned: int = 0
     n_rows_known: int = 0
 
-    def copy(self) -> Self:
-        """One that training may change. The history's records are shared."""
+    def copy(self, share_history: bool = False) -> Self:
+        """One that training may change."""
         return replace(
             self,
             parameters=self.parameters.copy(),
-            history=list(self.history),
+            history=self.history if share_history else list(self.history),
             arrays={name: aligned_copy(array) for name, array in self.arrays.items()},
         )
 

@@ -124,14 +124,13 @@ def new_model(
 
 def continued(
     settings: Any,
-    earlier: FittedRBM,
+    fitted: FittedRBM,
     table: Table,
     weights: NDArray[np.float32] | None,
     n_threads: int,
     ranks: Ranks,
 ) -> tuple[FittedRBM, Dataset]:
-    """A copy of a model, to be trained further."""
-    fitted = earlier.copy()
+    """Readies a copy of a model for more training."""
     p = fitted.parameters
     ranks.agree("model to resume", (fitted.n_updates, float(p.machine.hidden_bias.sum())))
     table.require_columns(p.visible.n_columns, fitted.column_names)

@@ -206,8 +206,9 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
             stream = ranks.gather("the seed", RandomStream.seeded(self.random_state))[0]
             fitted, data = initial.new_model(self, table, weights, stream.seed, n_threads, ranks)
         else:
-            stream = self._stream
-            fitted, data = initial.continued(self, self._fitted, table, weights, n_threads, ranks)
+            # A single epoch adds its record last, and copying would make a long stream quadratic.
+            stream, fitted = self._stream, self._fitted.copy(share_history=not whole)
+            fitted, data = initial.continued(self, fitted, table, weights, n_threads, ranks)
         if whole:
             fitted.n_rows_known = data.n_rows_in_all
         elif not fitted.n_epochs_planned:
