@@ -2,12 +2,18 @@
 
 import ctypes
 import os
+import platform
+
+# OpenBLAS reads these as it loads. Without the first it would start threads.
+_SETTINGS = {"OPENBLAS_NUM_THREADS": "1"}
+if platform.machine() in ("aarch64", "arm64"):
+    # On CPUs with SME, the pinned build picks an sgemm kernel that is an empty stub.
+    _SETTINGS["OPENBLAS_CORETYPE"] = "ARMV8"
 
 
 def _load() -> ctypes.CDLL:
-    # OpenBLAS starts its threads as it loads, unless this variable tells it not to.
-    host_setting = os.environ.get("OPENBLAS_NUM_THREADS")
-    os.putenv("OPENBLAS_NUM_THREADS", "1")
+    for name, value in _SETTINGS.items():
+        os.putenv(name, value)  # which leaves the host's own values in os.environ
     try:
         # LOCAL hides its symbols from the host; DEEPBIND hides the host's from it.
         return ctypes.CDLL(
@@ -15,10 +21,11 @@ def _load() -> ctypes.CDLL:
             mode=ctypes.RTLD_LOCAL | getattr(os, "RTLD_DEEPBIND", 0),
         )
     finally:
-        if host_setting is None:
-            os.unsetenv("OPENBLAS_NUM_THREADS")
-        else:
-            os.putenv("OPENBLAS_NUM_THREADS", host_setting)
+        for name in _SETTINGS:
+            if name in os.environ:
+                os.putenv(name, os.environ[name])
+            else:
+                os.unsetenv(name)
 
 
 _library = _load()
