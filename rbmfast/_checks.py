@@ -48,6 +48,16 @@ def per_epoch(name: str, value: Any, below: float = math.inf) -> tuple[float, ..
     return tuple(number(name, each, below=below) for each in values)
 
 
+def at_epoch(values: tuple[float, ...], epoch: int) -> float:
+    """Of what `per_epoch` gave. The last value stays."""
+    return values[min(epoch, len(values) - 1)]
+
+
+def optional_function(name: str, value: object) -> None:
+    if not (value is None or callable(value)):
+        raise ValueError(f"{name} must be a function, not {value!r}")
+
+
 def choice(name: str, value: Any, options: Collection[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")

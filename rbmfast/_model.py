@@ -10,10 +10,12 @@ from numbers import Integral
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from . import _storage
 from ._checks import integer
 from ._config import thread_count
+from ._core import streams
 from ._storage import Tree
 
 Key = tuple[int, int]
@@ -61,6 +63,12 @@ class RandomStream:
         with _lock:
             self.n_calls += 1
             return self.seed, self.n_calls
+
+
+def shuffled(rows: NDArray[np.int64], seed: int, epoch: int) -> NDArray[np.int64]:
+    order = rows.copy()
+    streams.shuffle((seed, RandomStream.EPOCHS + epoch), order)
+    return order
 
 
 class Model(Generic[Fitted]):

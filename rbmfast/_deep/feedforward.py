@@ -8,9 +8,9 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import flag, integer, is_auto, number
+from .._checks import flag, integer, is_auto, number, optional_function
 from .._core import streams
-from .._model import Key, NotFittedError, RandomStream
+from .._model import Key, NotFittedError, RandomStream, shuffled
 from .._progress import ProgressBar
 from .._restricted.dataset import summarise
 from .._restricted.model import RBM
@@ -20,7 +20,7 @@ from .._table import Table
 from .pathway import Order, Pathway
 from .plan import Plan
 from .stack import FittedStack, Stack, survey_complete
-from .tuner import Examples, Tuner, shown, shuffled
+from .tuner import Examples, Tuner, shown
 
 PRETRAINING_BATCH = 100
 LEAST_PRETRAINING_UPDATES = 1000
@@ -73,8 +73,7 @@ class FeedForward(Stack):
         targets: Tree,
     ) -> None:
         """`targets` goes to the fitted model."""
-        if not (callback is None or callable(callback)):
-            raise ValueError(f"callback must be a function of the model, not {callback!r}")
+        optional_function("callback", callback)
         table, stream = training.table, RandomStream.seeded(self.random_state)
         if validation:
             validation.table.require_columns(table.n_columns, table.column_names)

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from .._checks import choice, integer, is_auto, number, per_epoch
+from .._checks import at_epoch, choice, integer, is_auto, number, per_epoch
 from .._restricted.recipe import MOST_BATCH_VALUES
 
 LEAST_UPDATES = 3000
@@ -79,7 +79,7 @@ class Plan:
 
     def rate(self, epoch: int, n_rows: int) -> tuple[float, float]:
         """The learning rate at an epoch's start, and its change from batch to batch."""
-        rate = self.learning_rates[min(epoch, len(self.learning_rates) - 1)]
+        rate = at_epoch(self.learning_rates, epoch)
         if not self.rate_falls:
             return rate, 0
         n_batches = math.ceil(n_rows / self.batch_size)

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from .._core import streams
 from .._core.backprop import Backpropagation
-from .._model import RandomStream
+from .._model import RandomStream, shuffled
 from .._restricted.learner import DIVERGED
 from .._table import Table
 from .pathway import Order, Pathway, paired
@@ -21,12 +20,6 @@ class Examples(NamedTuple):
     """As the output layer reads them. None if the rows are their own targets."""
     rows: Order
     """Those that count."""
-
-
-def shuffled(rows: Order, seed: int, epoch: int) -> Order:
-    order = rows.copy()
-    streams.shuffle((seed, RandomStream.EPOCHS + epoch), order)
-    return order
 
 
 def shown(record: dict[str, float]) -> dict[str, float]:

@@ -16,13 +16,13 @@ from numpy.typing import NDArray
 
 from .._core.backprop import Backpropagation
 from .._core.rows import Rows
-from .._model import RandomStream
+from .._model import RandomStream, shuffled
 from .._restricted.model import RBM
 from .._restricted.parameters import Parameters
 from .._table import Table
 from .pathway import Order, Pathway
 from .plan import Plan
-from .tuner import settle, shuffled
+from .tuner import settle
 
 BATCHES_PER_DRAW = 10
 

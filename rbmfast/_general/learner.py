@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import choice, integer, is_auto, number, per_epoch
+from .._checks import at_epoch, choice, integer, is_auto, number, per_epoch
 from .._core import streams
 from .._core.graph_learning import TwoPhase
 from .._core.graph_phases import MOST_EXACT, ChainPhase, ExactPhase, Phase
@@ -192,7 +192,7 @@ class Learner:
             progress = (epoch + np.arange(self.n_updates) / self.n_updates) / self.n_epochs
             rates = self.first_rate * (1 - progress)
         else:
-            rates = np.full(self.n_updates, self.rates[min(epoch, len(self.rates) - 1)])
+            rates = np.full(self.n_updates, at_epoch(self.rates, epoch))
         self.engine.run(rates)
         divergence = self._divergence(self.engine)
         return {"epoch": epoch + 1, "learning_rate": float(rates[0]), "kl_divergence": divergence}

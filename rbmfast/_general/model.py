@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import choice, integer, is_auto, number
+from .._checks import choice, integer, is_auto, number, optional_function
 from .._core.graph_states import evaluate
 from .._estimate import LogPartition
 from .._model import Model, RandomStream
@@ -153,7 +153,7 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
 
         `callback(model)` runs after each epoch, and stops training by returning true.
         """
-        _require_callable(callback)
+        optional_function("callback", callback)
         with self._fitting():
             table = Table.of(X)
             table.require_data()
@@ -251,7 +251,7 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
         """Searches for the lowest energy. docs/annealing.md describes the arguments."""
         with Ranks(comm).together() as ranks:
             began, fitted, n_threads = time.monotonic(), self._learned, self._threads
-            _require_callable(callback)
+            optional_function("callback", callback)
             limit = math.inf if time_limit is None else number("time_limit", time_limit)
             if target_energy is not None:
                 target_energy = number("target_energy", target_energy, least=-math.inf)
@@ -342,8 +342,3 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
 
     def _fitted_from_tree(self, tree: Tree) -> FittedMachine:
         return FittedMachine.from_tree(tree)
-
-
-def _require_callable(callback: object) -> None:
-    if not (callback is None or callable(callback)):
-        raise ValueError(f"callback must be a function, not {callback!r}")

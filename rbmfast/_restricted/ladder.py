@@ -43,9 +43,8 @@ class Ladder:
 
     def after(self, engine: Ladders, n_sweeps: int, p: Parameters) -> Self:
         """As the engine has left it."""
-        held = p.hidden if p.hidden.is_discrete else p.visible
-        states = np.empty((self.n_copies, len(self.betas), held.n_columns), p.dtype)
-        engine.store_states(Rows(states.reshape(-1, held.n_columns)))
+        states = np.empty((self.n_copies, len(self.betas), p.held.n_columns), p.dtype)
+        engine.store_states(Rows(states.reshape(-1, p.held.n_columns)))
         rejections = self.rejections + engine.rejections.mean(0)
         return type(self)(self.n_copies, self.betas, states, rejections, self.n_sweeps + n_sweeps)
 
@@ -66,8 +65,7 @@ class Ladder:
     def from_tree(cls, tree: Tree, p: Parameters) -> Self:
         n_copies = integer("n_copies", tree["n_copies"], 1)
         n_rungs = integer("the number of rungs", len(tree["betas"]), 2, MOST_RUNGS)
-        held = p.hidden if p.hidden.is_discrete else p.visible
-        states = finite_array("states", tree["states"], (n_copies, n_rungs, held.n_columns))
+        states = finite_array("states", tree["states"], (n_copies, n_rungs, p.held.n_columns))
         return cls(
             n_copies,
             finite_array("betas", tree["betas"], (n_rungs,)).astype(np.float32),

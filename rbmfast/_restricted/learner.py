@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._core import streams
 from .._core.rows import Rows
 from .._core.training import Trainer
-from .._model import RandomStream
+from .._model import RandomStream, shuffled
 from .._progress import ProgressBar
 from .dataset import Dataset
 from .fitted import FittedRBM
@@ -127,8 +126,7 @@ class Learner:
         fitted, recipe, start = self.fitted, self.recipe, time.perf_counter()
         order = self.data.rows
         if recipe.shuffle:
-            order = order.copy()
-            streams.shuffle((self.seed, RandomStream.EPOCHS + fitted.n_epochs), order)
+            order = shuffled(order, self.seed, fitted.n_epochs)
         weights = None if self.data.weights is None else self.data.weights[order]
         if self.ranks.size > 1:  # rows of no weight fill out this rank's last batches
             shares = np.zeros(recipe.n_batches * recipe.batch_size, np.float32)

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import choice, finite_array, flag, integer, row_weights
+from .._checks import choice, finite_array, flag, integer, optional_function, row_weights
 from .._core import rows as found
 from .._estimate import LogPartition, MixingWarning
 from .._model import Model, RandomStream
@@ -163,8 +163,7 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         With an MPI communicator `comm`, X is this rank's shard, and all ranks learn one model.
         """
         with self._fitting(), Ranks(comm).together() as ranks:
-            if not (callback is None or callable(callback)):
-                raise ValueError(f"callback must be a function of the model, not {callback!r}")
+            optional_function("callback", callback)
             learner, stream = self._learner(X, sample_weight, not resume, True, ranks)
 
             def publish(fitted: FittedRBM) -> None:

@@ -133,6 +133,11 @@ class Parameters:
         return n_states * (20 + (self.visible if of_hidden else self.hidden).n_units / 8)
 
     @property
+    def held(self) -> Coding:
+        """The layer whose states tempering keeps, as the engine's `Path` chooses it."""
+        return self.hidden if self.hidden.is_discrete else self.visible
+
+    @property
     def log_sigma(self) -> NDArray[np.float64]:
         """Of the Gaussian columns."""
         return -np.log(self.machine.visible.scale[self.visible.gaussian_slots])

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._checks import choice, flag, integer, is_auto, number, per_epoch
+from .._checks import at_epoch, choice, flag, integer, is_auto, number, per_epoch
 from .dataset import Dataset
 from .fitted import FittedRBM
 from .initial import learns_sigma
@@ -131,11 +131,11 @@ class Recipe:
         )
 
     def momentum(self, epoch: int) -> float:
-        return self.momenta[min(epoch, len(self.momenta) - 1)]
+        return at_epoch(self.momenta, epoch)
 
     def rate(self, epoch: int, n_planned: int, n_updates: int) -> tuple[float, float]:
         """The learning rate at an epoch's start, and its change over the epoch."""
-        rate = self.learning_rates[min(epoch, len(self.learning_rates) - 1)]
+        rate = at_epoch(self.learning_rates, epoch)
         if not self.rate_falls:
             return rate, 0
         if epoch < n_planned:

@@ -78,7 +78,7 @@ def by_tempering(
     likely_rungs = 2 * math.sqrt(p.visible.n_units + p.hidden.n_units)
     n_copies = int(np.clip(budget / (4000 * likely_rungs * p.step_cost), 2, 32))
     ladder = Ladder.new(n_copies, fitted.chains if path.holds_hidden else None)
-    direction = streams.normals(keys(), (p.hidden if path.holds_hidden else p.visible).n_slots)
+    direction = streams.normals(keys(), p.held.n_slots)
     n_sweeps, left = 16, budget
     while True:
         engine, trace = ladder.engine(path, n_sweeps, n_threads), np.zeros((n_sweeps, n_copies, 2))
