@@ -10,9 +10,9 @@ from ._core.training import Trainer
 from ._general import matrices
 from ._general.annealing import Annealed
 from ._general.model import BoltzmannMachine
+from ._layers.parameters import Parameters
 from ._ranks import ALONE
 from ._restricted.model import RBM
-from ._restricted.parameters import Parameters
 from ._restricted.recipe import PLAIN_RULE
 
 

@@ -130,6 +130,10 @@ class Model(Generic[Fitted]):
         """Must check all that the engine relies on: the tree may come from a damaged file."""
         raise NotImplementedError
 
+    @classmethod
+    def _migrate_from_format_1(cls, tree: Tree) -> None:
+        """Brings a whole model's tree up to format 2, in place."""
+
     @property
     def _learned(self) -> Fitted:
         fitted = self._fitted
@@ -172,7 +176,10 @@ def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote. The file holds no pickles, so loading runs none of its code."""
     with open(path, "rb") as file:
         try:
-            return model_from_tree(_storage.read(file))
+            tree = _storage.read(file)
+            if tree["format"] == 1:
+                _saved_classes[tree["class"]]._migrate_from_format_1(tree)
+            return model_from_tree(tree)
         except Exception as error:  # damage can surface anywhere in zip, JSON or our own checks
             reason = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise ValueError(f"cannot load {os.fspath(path)!r} as a model: {reason}") from error

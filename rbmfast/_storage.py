@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DOCUMENT = "rbmfast.json"
 
 Tree = dict[str, Any]
@@ -72,7 +72,7 @@ def read(file: io.BufferedReader) -> Tree:
             )
 
         tree: Tree = json.loads(contents(DOCUMENT), object_hook=decode)
-    if tree["format"] != FORMAT_VERSION:
+    if tree["format"] not in range(1, FORMAT_VERSION + 1):
         raise ValueError(
             f"it has format version {tree['format']}, and this release reads up to {FORMAT_VERSION}"
         )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import choice
-from .._restricted.parameters import Parameters
+from .._layers.parameters import Parameters
 from .._storage import Tree
 from .._table import Table
 from .feedforward import FeedForward

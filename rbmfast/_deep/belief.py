@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 from .._checks import choice, integer, is_auto, per_epoch
 from .._core import rows as found
 from .._estimate import LogPartition
+from .._layers.parameters import Parameters
 from .._model import RandomStream
 from .._progress import ProgressBar
 from .._restricted.fitted import FittedRBM
 from .._restricted.initial import MOST_HIDDEN
 from .._restricted.model import RBM
-from .._restricted.parameters import Parameters
 from .._table import Table
 from .bound import unnormalised_bound, upside_down
 from .pathway import Activities, Pathway

@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._core import streams
+from .._layers.coding import Coding
+from .._layers.parameters import Parameters, Shape
 from .._model import Key, RandomStream
-from .._restricted.coding import Coding
 from .._restricted.initial import WEIGHT_SPREAD
 from .._restricted.model import RBM
-from .._restricted.parameters import Parameters, Shape
 from .._table import BLOCK_ROWS, Table
 from .pathway import STREAMED_VALUES, Pathway
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 from .._checks import flag, integer, is_auto, number, optional_function
 from .._core import streams
+from .._layers.dataset import summarise
+from .._layers.parameters import Parameters
 from .._model import Key, NotFittedError, RandomStream, shuffled
 from .._progress import ProgressBar
-from .._restricted.dataset import summarise
 from .._restricted.model import RBM
-from .._restricted.parameters import Parameters
 from .._storage import Tree
 from .._table import Table
 from .pathway import Order, Pathway

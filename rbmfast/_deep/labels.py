@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._restricted.coding import MOST_CATEGORIES
+from .._layers.coding import MOST_CATEGORIES
 
 FEW_CLASSES = 5
 

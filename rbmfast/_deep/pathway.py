@@ -11,10 +11,10 @@ from .._core import forward
 from .._core import rows as found
 from .._core.network import Network
 from .._core.rows import Rows
+from .._layers.coding import Coding
+from .._layers.dataset import Dataset
+from .._layers.parameters import Parameters
 from .._model import Key, RandomStream
-from .._restricted.coding import Coding
-from .._restricted.dataset import Dataset
-from .._restricted.parameters import Parameters
 from .._storage import Tree
 from .._table import BLOCK_ROWS, Index, Table
 

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from .._checks import flag, integer, is_auto
 from .._core import rows as found
 from .._core.survey import survey
+from .._layers.coding import Coding
+from .._layers.parameters import Parameters
 from .._model import Model, RandomStream, model_from_tree
-from .._restricted.coding import Coding
 from .._restricted.initial import MOST_HIDDEN
 from .._restricted.model import RBM
-from .._restricted.parameters import Parameters
 from .._storage import Tree
 from .._table import BLOCK_VALUES, Table
 from .pathway import Activities, Pathway

@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._checks import finite_array, flag, number, row_weights
-from .._restricted.coding import Coding
-from .._restricted.dataset import summarise
+from .._layers.coding import Coding
+from .._layers.dataset import summarise
+from .._layers.parameters import Parameters, Shape
 from .._restricted.model import RBM
-from .._restricted.parameters import Parameters, Shape
 from .._storage import Tree
 from .._table import Table
 from .feedforward import FeedForward

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 
 from .._core.backprop import Backpropagation
 from .._core.rows import Rows
+from .._layers.parameters import Parameters
 from .._model import RandomStream, shuffled
 from .._restricted.model import RBM
-from .._restricted.parameters import Parameters
 from .._table import Table
 from .pathway import Order, Pathway
 from .plan import Plan

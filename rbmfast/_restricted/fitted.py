@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import finite_array, integer
+from .._layers.parameters import Parameters, aligned_copy
 from .._storage import Tree
 from .ladder import Ladder
-from .parameters import Parameters, aligned_copy
 
 COUNTERS = ("n_updates", "n_epochs", "n_batches_into_epoch", "n_epochs_planned", "n_rows_known")
 

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from .._checks import choice, finite_array, integer, is_auto
 from .._core import streams
+from .._layers.coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column_types
+from .._layers.dataset import Dataset, summarise
+from .._layers.parameters import Parameters, Shape, aligned_copy
 from .._model import RandomStream
 from .._ranks import Ranks
 from .._table import Table
-from .coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column_types
-from .dataset import Dataset, summarise
 from .fitted import FittedRBM
-from .parameters import Parameters, Shape, aligned_copy
 
 MOST_HIDDEN = 1 << 20
 WEIGHT_SPREAD = 0.01

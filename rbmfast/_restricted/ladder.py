@@ -11,8 +11,8 @@ from .._checks import finite_array, integer
 from .._core.ladders import Ladders
 from .._core.path import Path
 from .._core.rows import Rows
+from .._layers.parameters import Parameters
 from .._storage import Tree
-from .parameters import Parameters
 
 MOST_RUNGS = 256
 

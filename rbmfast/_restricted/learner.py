@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from .._core.rows import Rows
 from .._core.training import Trainer
+from .._layers.dataset import Dataset
 from .._model import RandomStream, shuffled
 from .._progress import ProgressBar
-from .dataset import Dataset
 from .fitted import FittedRBM
 from .ladder import Ladder
 from .paths import tempering_path

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from .._checks import choice, finite_array, flag, integer, optional_function, row_weights
 from .._core import rows as found
 from .._estimate import LogPartition, MixingWarning
+from .._layers.parameters import Parameters, Shape
 from .._model import Model, RandomStream
 from .._ranks import ALONE, Ranks
 from .._storage import Tree
@@ -18,7 +19,6 @@ from .._table import Table
 from . import initial
 from .fitted import FittedRBM
 from .learner import Learner
-from .parameters import Parameters, Shape
 from .partition import log_partition
 from .queries import Queries
 from .recipe import Recipe

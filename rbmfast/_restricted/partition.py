@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from .._core import ais, enumeration
 from .._core.rows import Rows
 from .._estimate import LogPartition, log_sum_exp
+from .._layers.parameters import Parameters
 from .._model import Key
 from .._ranks import Ranks
 from . import sampling
 from .fitted import FittedRBM
-from .parameters import Parameters
 from .paths import annealing_path
 
 MOST_STATES = 1 << 30

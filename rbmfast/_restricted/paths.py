@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from .._core import ais
 from .._core.path import Path
-from .coding import Coding
+from .._layers.coding import Coding
 from .fitted import FittedRBM
 
 RAREST = 1e-4

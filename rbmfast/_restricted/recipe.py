@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from .._checks import at_epoch, choice, flag, integer, is_auto, number, per_epoch
-from .dataset import Dataset
+from .._layers.dataset import Dataset
+from .._layers.parameters import Parameters
 from .fitted import FittedRBM
 from .initial import learns_sigma
-from .parameters import Parameters
 from .sampling import MOST_STATES
 
 PLAIN_RULE: dict[str, Any] = {

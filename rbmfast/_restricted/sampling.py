@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from .._core import enumeration, inference, streams
 from .._core.rows import Rows
+from .._layers.parameters import Parameters
 from .._model import Key
 from .fitted import FittedRBM
 from .ladder import Ladder
-from .parameters import Parameters
 from .paths import tempering_path
 
 MOST_STATES = 1 << 22

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._core import rows as found
+from .._layers.dataset import Dataset
 from .._ranks import Ranks
 from .._table import Table
 from . import partition
-from .dataset import Dataset
 from .fitted import FittedRBM
 from .queries import EXACT_MEANS, Queries
 
