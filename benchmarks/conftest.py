@@ -2,10 +2,11 @@
 
 import contextlib
 import io
+import math
 import platform
 import re
 import time
-from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,23 @@ from threadpoolctl import threadpool_info
 
 import rbmfast
 
-SECONDS = pytest.StashKey[dict[str, dict[str, float]]]()
+TIMING_SECONDS = 0.12
+"""A contender repeats its job for about this long, and its best time counts."""
+
+
+@dataclass
+class Result:
+    job: str
+    seconds: float
+    one_thread: float
+    opponents: dict[str, float]
+
+    @property
+    def worst_ratio(self) -> float:
+        return min(self.opponents.values(), default=math.inf) / self.seconds
+
+
+RESULTS = pytest.StashKey[list[Result]]()
 
 
 def pytest_addoption(parser):
@@ -21,7 +38,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.stash[SECONDS] = defaultdict(dict)
+    config.stash[RESULTS] = []
 
 
 @pytest.fixture(scope="session")
@@ -29,16 +46,35 @@ def folder(request):
     return request.config.getoption("--data")
 
 
-@pytest.fixture
-def race(request, benchmark):
-    """race(job, contender, function) records the best of a few runs."""
+def best_time(job):
+    """At least two runs, unless the first takes over a second."""
+    times = []
+    while sum(times) < (TIMING_SECONDS if len(times) > 1 else 1):
+        start = time.perf_counter()
+        job()
+        times.append(time.perf_counter() - start)
+    return min(times)
 
-    def run(job, contender, function):
-        benchmark.group = job
-        rounds = {"rbmfast": 5, "reference": 3}.get(contender, 1)
-        # The pause lets the last contender's idle threads stop spinning.
-        benchmark.pedantic(function, setup=lambda: time.sleep(0.15), rounds=rounds)
-        request.config.stash[SECONDS][job][contender] = benchmark.stats["min"]
+
+@pytest.fixture
+def race(request, benchmark, monkeypatch):
+    """race(ours, reference=..., peer=...) times functions of no arguments that do one job.
+
+    Ours must leave `n_threads` at None: it is timed on one thread too. An opponent may be None.
+    """
+
+    def run(ours, **opponents):
+        time.sleep(0.12)  # lets the last opponent's idle threads stop spinning
+        with monkeypatch.context() as patch:
+            patch.setenv("OMP_NUM_THREADS", "1")
+            one_thread = best_time(ours)
+        benchmark.pedantic(ours, rounds=max(2, min(math.ceil(TIMING_SECONDS / one_thread), 2000)))
+        times = {name: best_time(job) for name, job in opponents.items() if job}
+        benchmark.extra_info.update(times, one_thread=one_thread)
+        job = (
+            f"{request.path.stem.removeprefix('bench_')} {request.node.name.removeprefix('test_')}"
+        )
+        request.config.stash[RESULTS].append(Result(job, benchmark.stats["min"], one_thread, times))
 
     return run
 
@@ -50,16 +86,19 @@ def pytest_terminal_summary(terminalreporter, config):
     name = re.search(r"model name\s*: (.*)", cpu.read_text()) if cpu.exists() else None
     with contextlib.redirect_stdout(io.StringIO()) as shown:
         rbmfast.show_config()
-    terminalreporter.section("times faster than")
+    terminalreporter.section("times faster than, worst first")
     write(f"CPU: {name[1] if name else platform.machine()}")
     write(shown.getvalue().rstrip())
     kernels = {pool.get("architecture") for pool in threadpool_info() if pool["user_api"] == "blas"}
     write(f"the opponents' BLAS kernel: {', '.join(map(str, kernels))}\n")
-    write(f"{'':44}{'seconds':>9}{'reference':>11}{'scikit-learn':>14}")
-    for job, seconds in config.stash[SECONDS].items():
-        if ours := seconds.get("rbmfast"):
-            reference, sklearn = (
-                f"{seconds[name] / ours:.1f}x" if name in seconds else ""
-                for name in ("reference", "scikit-learn")
-            )
-            write(f"{job:44}{ours:9.3f}{reference:>11}{sklearn:>14}")
+    results = sorted(config.stash[RESULTS], key=lambda result: result.worst_ratio)
+    width = max((len(result.job) for result in results), default=0)
+    write(f"{'':{width}}{'ms':>10}{'1 thread':>10}  opponents")
+    for result in results:
+        ratios = ", ".join(
+            f"{name} {seconds / result.seconds:.1f}x" for name, seconds in result.opponents.items()
+        )
+        write(
+            f"{result.job:{width}}{1000 * result.seconds:10.3f}"
+            f"{result.one_thread / result.seconds:9.2f}x  {ratios}"
+        )
