@@ -5,6 +5,7 @@ import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import files
 from pathlib import Path
+from typing import Any
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
@@ -18,6 +19,7 @@ if sysconfig.get_platform().endswith(("x86_64", "amd64")):
     INSTRUCTION_SETS |= {"avx2": AVX2, "avx512": AVX512}
 
 C_FLAGS = ["-O3", "-g0", "-Wall", "-ffp-contract=fast", "-fno-math-errno", "-fvisibility=hidden"]
+C_FLAGS += ["-MMD"]  # for is_stale
 SHARED_LIBRARY = (".so", ".dylib", ".dll")
 
 
@@ -25,8 +27,28 @@ def paths(folder: str, pattern: str) -> list[str]:
     return sorted(str(path) for path in Path(folder).rglob(pattern))
 
 
+def is_stale(object_file: str) -> bool:
+    """By the list of sources that the compiler's -MMD left beside it."""
+    try:
+        rule = Path(object_file).with_suffix(".d").read_text()
+        sources = rule.partition(": ")[2].replace("\\\n", " ").split()
+        return os.path.getmtime(object_file) < max(map(os.path.getmtime, sources))
+    except FileNotFoundError:
+        return True
+
+
 class BuildNative(build_ext):
     def build_extensions(self) -> None:
+        compile_all = self.compiler.compile
+
+        def compile_stale(sources: list[str], output_dir: str, **options: Any) -> list[str]:
+            objects = self.compiler.object_filenames(sources, output_dir=output_dir)
+            for source, object_file in zip(sources, objects, strict=True):
+                if self.force or is_stale(object_file):
+                    compile_all([source], output_dir=output_dir, **options)
+            return objects
+
+        self.compiler.compile = compile_stale
         library = self.build_c_library()
         for extension in self.extensions:
             extension.extra_objects = [library]
@@ -44,15 +66,11 @@ class BuildNative(build_ext):
                 extra_postargs=[*C_FLAGS, "-Wextra", *INSTRUCTION_SETS[isa]],
             )
 
-        library = Path(self.compiler.library_filename("kernels", output_dir=self.build_temp))
-        built = library.stat().st_mtime if library.exists() else 0
-        if self.force or built < max(map(os.path.getmtime, paths("csrc", "*.[ch]"))):
-            with ThreadPoolExecutor() as pool:
-                objects = [
-                    path for some in pool.map(compile_for, INSTRUCTION_SETS) for path in some
-                ]
-            library.unlink(missing_ok=True)
-            self.compiler.create_static_lib(objects, "kernels", self.build_temp)
+        with ThreadPoolExecutor() as pool:
+            objects = [path for some in pool.map(compile_for, INSTRUCTION_SETS) for path in some]
+        library = self.compiler.library_filename("kernels", output_dir=self.build_temp)
+        Path(library).unlink(missing_ok=True)
+        self.compiler.create_static_lib(objects, "kernels", self.build_temp)
         return str(library)
 
     def run(self) -> None:
@@ -73,7 +91,7 @@ setup(
             "*",
             ["rbmfast/_core/*.pyx"],
             include_dirs=["csrc", "rbmfast/include"],
-            depends=paths("csrc", "*.[ch]"),
+            depends=paths("csrc", "*.[ch]") + paths("rbmfast/include", "*.h"),
             define_macros=[("Py_LIMITED_API", "0x030B0000")],
             extra_compile_args=C_FLAGS,
             extra_link_args=["-static", "-lpthread"] if os.name == "nt" else [],
