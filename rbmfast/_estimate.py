@@ -1,6 +1,7 @@
 """What Monte Carlo estimates report: log Z with its error, and a failure to mix."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -57,3 +58,18 @@ class LogPartition:
 
     def __float__(self) -> float:
         return self.value
+
+
+def lengthened(
+    estimate_in: Callable[[int], LogPartition], n_steps: int, budget: float, tolerance: float
+) -> LogPartition:
+    """Ever longer runs of AIS, until the standard error is in tolerance or the budget of steps
+    for them all has no room for one that is twice as long."""
+    while True:
+        estimate = estimate_in(n_steps)
+        budget -= n_steps
+        if estimate.stderr <= tolerance or budget < 2 * n_steps:
+            return estimate
+        # The weights' variance falls as the steps rise, though short runs foretell it poorly.
+        growth = min(max(1.3 * (estimate.stderr / tolerance) ** 2, 2), 8)
+        n_steps = int(min(growth * n_steps, budget))

@@ -36,7 +36,8 @@ cdef void randomise(Sweeper* sweeper, const Group* group) noexcept nogil
 
 cdef class Replicas(Task):
     cdef FixedGraph graph
-    cdef isize n_units, n_rows, first_row, width, n_groups, n_copies
+    cdef readonly isize n_rows
+    cdef isize n_units, first_row, width, n_groups, n_copies
     cdef int n_threads
     cdef bint started
     cdef Pattern start, clamp

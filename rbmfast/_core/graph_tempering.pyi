@@ -5,7 +5,6 @@ from .graph import FixedGraph
 from .graph_sweeps import Replicas
 
 class Ladders(Replicas):
-    n_sweeps_done: int
     def __init__(
         self,
         graph: FixedGraph,
@@ -16,4 +15,5 @@ class Ladders(Replicas):
         start: NDArray[np.int8] | None = None,
         clamp: NDArray[np.int8] | None = None,
     ) -> None: ...
+    def inherit(self, earlier: Ladders, sources: NDArray[np.intp]) -> None: ...
     def advance(self, n_sweeps: int) -> tuple[NDArray[np.float64], float]: ...

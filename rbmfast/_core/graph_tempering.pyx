@@ -1,6 +1,7 @@
 """Parallel tempering: each row is a ladder of copies, from the hottest rung to the coldest."""
 from libc.math cimport INFINITY, exp
 from libc.stdint cimport int64_t, uint32_t
+from libc.string cimport memcpy
 
 from .graph cimport FixedGraph, landscape
 from .graph_native cimport GROUP, Group, count_lanes
@@ -19,8 +20,9 @@ cdef class Ladders(Replicas):
     (Syed, Bouchard-Cote, Deligiannidis and Doucet, "Non-reversible parallel tempering")."""
 
     cdef const double* betas
-    cdef readonly isize n_sweeps_done
-    cdef isize n_sweeps
+    cdef isize n_sweeps, n_sweeps_done
+    cdef Ladders earlier
+    cdef const isize* sources
     cdef uint32_t* from_top  # [group][rung]: lanes that have been hottest since they were coldest
     cdef int64_t* counts  # [group][rung]: swaps with the next rung; at the last, arrivals
 
@@ -30,6 +32,15 @@ cdef class Ladders(Replicas):
         self.betas = <double*>self.borrow(betas, self.n_copies, sizeof(double))
         self.from_top = <uint32_t*>self.take(self.n_groups * self.n_copies, sizeof(uint32_t))
 
+    def inherit(self, Ladders earlier not None, sources):
+        """Rung r will start with the states of the earlier ladders' rung `sources[r]`, whose rows
+        are repeated if they are fewer."""
+        if (earlier.graph is not self.graph or not earlier.started or earlier.n_rows % GROUP
+                or not 0 <= min(sources) <= max(sources) < earlier.n_copies):
+            raise ValueError("these ladders cannot follow from those")
+        self.sources = <isize*>self.borrow(sources, self.n_copies, sizeof(isize))
+        self.earlier = earlier
+
     def advance(self, isize n_sweeps):
         """Returns each pair's rate of swapping, and per row the arrivals from the hottest rung."""
         counts = np.zeros((self.n_groups, self.n_copies), np.int64)
@@ -37,6 +48,7 @@ cdef class Ladders(Replicas):
         self.n_sweeps = n_sweeps
         self.advance_all(<double>n_sweeps * self.n_copies)
         self.n_sweeps_done += n_sweeps
+        self.earlier = None
         means = counts.sum(axis=0) / self.n_rows
         return means[:self.n_copies - 1] * 2 / max(n_sweeps, 1), float(means[self.n_copies - 1])
 
@@ -47,7 +59,7 @@ cdef class Ladders(Replicas):
             for rung in range(self.n_copies):
                 sweeper.stream.row, sweeper.stream.step = <uint32_t>(at + rung), <uint32_t>step
                 if step == 0:
-                    self.begin(sweeper, index, rung)
+                    self.begin_rung(sweeper, index, rung)
                 group = self.group_at(index, rung)
                 sweep(sweeper, &group, 1 / self.betas[rung] if self.betas[rung] else INFINITY)
                 if sweeper.stopped:
@@ -57,6 +69,15 @@ cdef class Ladders(Replicas):
             self.from_top[at] = <uint32_t>low_bits(group.n_lanes)
             self.counts[at + last] += count_lanes(self.from_top[at + last])
             self.from_top[at + last] = 0
+
+    cdef void begin_rung(self, Sweeper* sweeper, isize index, isize rung) noexcept nogil:
+        cdef Group source, group = self.group_at(index, rung)
+        if not self.sources or rung == 0:  # beginning also marks the clamped units
+            self.begin(sweeper, index, rung)
+        if self.sources:
+            source = self.earlier.group_at(index % self.earlier.n_groups, self.sources[rung])
+            memcpy(group.bits, source.bits, self.n_units * sizeof(uint32_t))
+            memcpy(group.energies, source.energies, GROUP * sizeof(int64_t))
 
     cdef void exchange(self, Sweeper* sweeper, isize index, isize rung) noexcept nogil:
         cdef Group hot = self.group_at(index, rung), cold = self.group_at(index, rung + 1)

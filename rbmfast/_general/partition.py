@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._core.graph_chains import Chains
 from .._core.graph_sums import log_sums
-from .._estimate import LogPartition
+from .._estimate import LogPartition, lengthened
 from .._model import Key
 from .._ranks import ALONE, Ranks
 from .._table import BLOCK_VALUES
@@ -24,7 +25,7 @@ ROUGH_STATES = 1 << 22
 
 AIS_CHAINS = 256
 AIS_ERROR = 0.01
-AIS_CYCLES = 20_000_000_000
+AIS_CYCLES = 25_000_000_000
 
 
 class Summation:
@@ -56,13 +57,10 @@ class Summation:
                 float(self._enumerate(np.zeros((1, n), np.int8), 0)[0]), 0.0, "exact"
             )
 
-        longest = max(64, AIS_CYCLES // (network.sweep_cost * -(-n_chains // 16)))
-        length = n_steps or min(256, longest)
-        while True:
-            estimate = self._both_ways(n_chains, length)
-            if n_steps or estimate.stderr <= AIS_ERROR or 2 * length > longest:
-                return estimate
-            length = min(4 * length, longest)
+        if n_steps:
+            return self._both_ways(n_chains, n_steps)
+        budget = max(64, AIS_CYCLES // (network.sweep_cost * -(-n_chains // 16)))
+        return lengthened(partial(self._both_ways, n_chains), min(256, budget), budget, AIS_ERROR)
 
     def divergence(self, rows: States, shares: NDArray[np.float64], log_z: float) -> float:
         """G, for distinct visible rows with these probabilities."""

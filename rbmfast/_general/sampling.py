@@ -12,6 +12,7 @@ from .._core.graph_states import evaluate
 from .._core.graph_tempering import Ladders
 from .._estimate import MixingWarning
 from .._model import Key
+from .._tempering import MOST_RUNGS, Round, burn_in
 from .network import Network, States
 from .schedule import Cooling
 
@@ -27,7 +28,7 @@ MOST_LAG = 256
 LAGS_TO_FORGET = 8
 """Memory that is barely visible after one lag is negligible after this many."""
 
-MOST_RUNGS = 128
+PILOT_LADDERS = 64
 MOST_LADDERS = 1024
 ROUND_TRIPS = 4
 """Of each state between the hottest rung and the coldest, before any is taken."""
@@ -95,64 +96,62 @@ class Sampler:
         return longest if insist else None
 
     def _temper(self, n: int, n_sweeps: int | None, start: States | None) -> States:
-        betas = self._ladder()
-        per_row = any(rows is not None and len(rows) > 1 for rows in (self.clamp, start))
-        cost = self.network.sweep_cost * len(betas)
-        affordable = 32 * int(np.clip(30_000_000 // cost, 1, MOST_LADDERS // 32))
-        n_ladders = n if per_row or n_sweeps is not None else min(n, affordable)
-        ladders = Ladders(
-            self.graph,
-            betas,
-            max(32, n_ladders),
-            self.next_key(),
-            self.n_threads,
-            start,
-            self.clamp,
-        )
         if n_sweeps is not None:
+            ladders = self._ladders(self._pilot(PILOT_CYCLES, None)[1].betas, n, start, self.clamp)
             ladders.advance(max(1, n_sweeps))
-            return ladders.states()[:n]
+            return ladders.states()
 
-        arrivals, longest = 0.0, max(64, TEMPERING_CYCLES // cost // min(2, affordable // 32))
-        while arrivals < ROUND_TRIPS * len(betas) and ladders.n_sweeps_done < longest:
-            arrivals += ladders.advance(max(16, ladders.n_sweeps_done // 4))[1]
-        if arrivals < ROUND_TRIPS * len(betas):
+        pilot, last = self._pilot(TEMPERING_CYCLES, start)
+        if not last.converged:
             self._warn("too few states have travelled the whole tempering ladder")
-        # Later rows come from the same ladders, each time their states have gone round again.
-        spacing = ladders.n_sweeps_done // ROUND_TRIPS
-        draws = [ladders.states()]
-        while len(draws) * len(draws[0]) < n:
+        n_rungs = len(last.betas)
+        trip = math.ceil(last.n_sweeps * n_rungs / max(last.round_trips, n_rungs))
+        if self.clamp is not None and len(self.clamp) > 1:  # each row has its own distribution
+            ladders = self._ladders(last.betas, n, start, self.clamp)
+            ladders.advance(ROUND_TRIPS * trip if last.converged else 2 * trip)
+            return ladders.states()
+
+        # Copies of the pilot's ladders part ways, and give a row each time their states go round.
+        n_groups = np.clip(30_000_000 // (self.network.sweep_cost * n_rungs), 1, MOST_LADDERS // 32)
+        ladders = self._ladders(last.betas, min(n, 32 * int(n_groups)), None, self.clamp)
+        ladders.inherit(pilot, np.arange(n_rungs))
+        spacing = trip if last.converged else max(1, trip // ROUND_TRIPS)
+        ladders.advance(spacing)  # the pilot has made two trips, and the first draw adds one
+        draws = []
+        for _ in range(0, n, ladders.n_rows):
             ladders.advance(spacing)
             draws.append(ladders.states())
         return np.concatenate(draws)[:n]
 
-    def _ladder(self) -> NDArray[np.float64]:
-        """Inverse temperatures from 0, spaced so that about half of each pair's swaps succeed."""
+    def _ladders(
+        self, betas: NDArray[np.float64], n: int, start: States | None, clamp: States | None
+    ) -> Ladders:
+        return Ladders(self.graph, betas, n, self.next_key(), self.n_threads, start, clamp)
+
+    def _pilot(self, n_cycles: int, start: States | None) -> tuple[Ladders, Round]:
+        """Some ladders after their burn-in, and its last round."""
+        start, clamp = self._some(start, PILOT_LADDERS), self._some(self.clamp, PILOT_LADDERS)
+        earlier: list[Ladders] = []
+
+        def run(betas: NDArray[np.float64], sources: NDArray[np.intp], n_sweeps: int) -> Round:
+            ladders = self._ladders(betas, PILOT_LADDERS, start, clamp)
+            if earlier:
+                ladders.inherit(earlier.pop(), sources)
+            earlier.append(ladders)
+            return Round(n_sweeps, betas, *ladders.advance(n_sweeps))
+
+        budget = n_cycles / (self.network.sweep_cost * PILOT_LADDERS // 32)
+        last, _ = burn_in(run, self._first_betas(), budget)
+        return earlier[0], last
+
+    def _first_betas(self) -> NDArray[np.float64]:
+        """Zero, and then one for each octave from where every unit is loose."""
         cold = 1 / max(self.temperature, 1e-300)
         hot = min(cold / 2, 1 / (self.network.largest_gap or 1))
         if not hot:
             return np.zeros(2)
-        n_octaves = math.log2(cold) - math.log2(hot)
-        betas = np.append(0, np.geomspace(hot, cold, int(np.clip(n_octaves + 2, 4, MOST_RUNGS))))
-        for length in (32, 64, 128, 256):
-            length = int(np.clip(PILOT_CYCLES // self.network.sweep_cost // len(betas), 8, length))
-            ladders = Ladders(
-                self.graph,
-                betas,
-                64,
-                self.next_key(),
-                self.n_threads,
-                None,
-                self._some(self.clamp, 64),
-            )
-            ladders.advance(length)
-            rejections = np.clip(1 - ladders.advance(length)[0], 1e-3, 1)
-            barrier = np.append(0, rejections.cumsum())
-            n_rungs = int(np.clip(2.5 * barrier[-1] + 2, 4, MOST_RUNGS))
-            # Even in beta among the hottest rungs, and in its logarithm beyond them.
-            places = np.interp(np.linspace(0, barrier[-1], n_rungs), barrier, np.log(betas + hot))
-            betas = np.concatenate([[0], np.exp(places[1:-1]) - hot, [cold]])
-        return betas
+        n_rungs = np.clip(math.log2(cold) - math.log2(hot) + 2, 4, MOST_RUNGS - 1)
+        return np.append(0, np.geomspace(hot, cold, int(n_rungs)))
 
     def _warn(self, reason: str) -> None:
         warnings.warn(

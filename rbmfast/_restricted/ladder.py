@@ -1,6 +1,5 @@
-"""The temperatures and replicas of parallel tempering, and how they adapt."""
+"""The temperatures and replicas of an RBM's parallel tempering."""
 
-import math
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,8 +12,7 @@ from .._core.path import Path
 from .._core.rows import Rows
 from .._layers.parameters import Parameters
 from .._storage import Tree
-
-MOST_RUNGS = 256
+from .._tempering import MOST_RUNGS, respaced
 
 
 @dataclass(frozen=True)
@@ -52,14 +50,13 @@ class Ladder:
     def swap_rates(self) -> NDArray[np.float64]:
         return np.clip(1 - 2 * np.asarray(self.rejections) / self.n_sweeps, 0, 1)
 
+    def moved(self, betas: NDArray[np.float32], sources: NDArray[np.intp]) -> Self:
+        """With these rungs, each holding the states of its source among the present ones."""
+        states = None if self.states is None else self.states.take(sources, 1)
+        return type(self)(self.n_copies, betas, states)
+
     def retuned(self) -> Self:
-        """Spaced so that every pair refuses about half its swaps, which makes most round trips."""
-        assert self.states is not None
-        barrier = np.concatenate([[0], np.cumsum(1.001 - self.swap_rates)])
-        n_rungs = min(math.ceil(2 * barrier[-1]) + 2, MOST_RUNGS)
-        betas = np.interp(np.linspace(0, barrier[-1], n_rungs), barrier, self.betas)
-        nearest = np.interp(betas, self.betas, np.arange(len(self.betas))).round().astype(int)
-        return type(self)(self.n_copies, betas.astype(np.float32), self.states.take(nearest, 1))
+        return self.moved(*respaced(self.betas, self.swap_rates))
 
     @classmethod
     def from_tree(cls, tree: Tree, p: Parameters) -> Self:

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._core import ais, enumeration
 from .._core.rows import Rows
-from .._estimate import LogPartition, log_sum_exp
+from .._estimate import LogPartition, lengthened, log_sum_exp
 from .._layers.parameters import Parameters
 from .._model import Key
 from .._ranks import Ranks
@@ -63,7 +63,7 @@ def annealed(
     n_threads: int,
     ranks: Ranks,
 ) -> LogPartition:
-    """With `n_steps`, one run. Without, runs each way that double until they agree."""
+    """With `n_steps`, one run. Without, runs each way that lengthen until they agree."""
     p, path = fitted.parameters, annealing_path(fitted, n_threads)
 
     n_own, own_key = ranks.share(n_chains), ranks.own_keys(keys)
@@ -82,16 +82,12 @@ def annealed(
     if n_steps:
         forward = run(None, n_steps) if method == "both" else None
         return LogPartition.from_ais(forward, run(starts, n_steps), n_steps)
-    n_steps = FIRST_STEPS
-    while True:
-        estimate = LogPartition.from_ais(run(None, n_steps), run(starts, n_steps), n_steps)
-        # Each way, all the runs up to twice this length cost four times this one.
-        if (
-            2 * estimate.stderr <= AGREEMENT
-            or 8 * n_steps * n_chains * p.step_cost > BUDGET * ranks.size
-        ):
-            break
-        n_steps *= 2
+    estimate = lengthened(
+        lambda n: LogPartition.from_ais(run(None, n), run(starts, n), n),
+        FIRST_STEPS,
+        BUDGET * ranks.size / (2 * n_chains * p.step_cost),
+        AGREEMENT / 2,
+    )
     if method == "reverse_ais":
         assert estimate.reverse is not None
         return replace(estimate, value=estimate.reverse, method=method)

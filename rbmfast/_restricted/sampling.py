@@ -12,6 +12,7 @@ from .._core import enumeration, inference, streams
 from .._core.rows import Rows
 from .._layers.parameters import Parameters
 from .._model import Key
+from .._tempering import Round, autocorrelation_time, burn_in
 from .fitted import FittedRBM
 from .ladder import Ladder
 from .paths import tempering_path
@@ -53,60 +54,36 @@ def exactly(p: Parameters, n: int, keys: Callable[[], Key], n_threads: int) -> N
     return out
 
 
-def autocorrelation_time(trace: NDArray[np.float64]) -> float:
-    """The largest over the functions in trace[sweep][ladder][function].
-
-    Deviations are from the mean of all ladders, so ladders stuck apart have a long time.
-    """
-    n = len(trace)
-    spectrum = np.fft.rfft(trace - trace.mean((0, 1)), 2 * n, axis=0)
-    covariance = np.fft.irfft((abs(spectrum) ** 2).mean(1), axis=0)[:n]
-    times = [1.0]
-    for function in covariance.T:
-        if function[0] > 1e-9 * n:
-            running = 2 * np.cumsum(function / function[0]) - 1
-            enough = np.arange(n) >= 5 * running  # Sokal's window
-            times.append(float(running[enough.argmax()] if enough.any() else running.max()))
-    return max(times)
-
-
 def by_tempering(
     fitted: FittedRBM, n: int, keys: Callable[[], Key], n_threads: int, budget: float = BUDGET
 ) -> tuple[NDArray[Any], Mixing]:
-    """Rounds of doubling length tune the ladder, until one shows that it mixes."""
     p, path = fitted.parameters, tempering_path(fitted)
     likely_rungs = 2 * math.sqrt(p.visible.n_units + p.hidden.n_units)
     n_copies = int(np.clip(budget / (4000 * likely_rungs * p.step_cost), 2, 32))
     ladder = Ladder.new(n_copies, fitted.chains if path.holds_hidden else None)
     direction = streams.normals(keys(), p.held.n_slots)
-    n_sweeps, left = 16, budget
-    while True:
+
+    def run(betas: NDArray[np.float32], sources: NDArray[np.intp], n_sweeps: int) -> Round:
+        nonlocal ladder
+        ladder = ladder.moved(betas, sources)
         engine, trace = ladder.engine(path, n_sweeps, n_threads), np.zeros((n_sweeps, n_copies, 2))
         engine.advance(keys(), 1, n_sweeps, trace=trace, direction=direction)
         ladder = ladder.after(engine, n_sweeps, p)
-        sweep_cost = n_copies * len(ladder.betas) * p.step_cost
-        left -= n_sweeps * sweep_cost
-        time, round_trips = autocorrelation_time(trace), float(engine.arrivals.mean())
-        converged = bool(
-            n_sweeps >= max(128, 10 * time)
-            and round_trips >= len(ladder.betas)
-            and ladder.swap_rates.min() > 0.2
-        )
-        if converged or left < 2 * n_sweeps * sweep_cost:
-            break
-        ladder, n_sweeps = ladder.retuned(), 2 * n_sweeps
+        round_trips = float(engine.arrivals.mean())
+        return Round(n_sweeps, betas, ladder.swap_rates, round_trips, autocorrelation_time(trace))
 
-    n_draws = math.ceil(n / n_copies)
-    affordable = (left + n * MOST_SPACING * p.step_cost) / (max(1, n_draws) * sweep_cost)
+    last, left = burn_in(run, ladder.betas, budget / (n_copies * p.step_cost))
+    time, n_draws = last.autocorrelation_time, math.ceil(n / n_copies)
+    affordable = (left + n * MOST_SPACING / n_copies) / (max(1, n_draws) * len(last.betas))
     spacing = max(1, min(math.ceil(time), int(affordable)))
     out = np.empty((n, p.visible.n_columns), p.dtype)
     ladder.engine(path, n_draws * spacing, n_threads).advance(keys(), n_draws, spacing, Rows(out))
-    if spacing < time or not converged:
+    if spacing < time or not last.converged:
         # Plain steps keep the distribution, and part the samples at a fraction of the cost.
         n_steps = max(MOST_SPACING, min(10 * MOST_SPACING, int(budget / max(1, n) / p.step_cost)))
         inference.gibbs(p.machine, Rows(out), Rows(out), n_steps, keys(), n_threads)
     return out, Mixing(
-        "tempering", converged, time, spacing, round_trips, ladder.betas, ladder.swap_rates
+        "tempering", last.converged, time, spacing, last.round_trips, last.betas, last.swap_rates
     )
 
 
