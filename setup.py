@@ -60,7 +60,7 @@ class BuildNative(build_ext):
 
         def compile_for(isa: str) -> list[str]:
             return self.compiler.compile(
-                paths("csrc/kernels", "*.c") + (["csrc/team.c"] if isa == "portable" else []),
+                paths("csrc" if isa == "portable" else "csrc/kernels", "*.c"),
                 output_dir=f"{self.build_temp}/{isa}",
                 macros=[("ISA", isa)],
                 extra_postargs=[*C_FLAGS, "-Wextra", *INSTRUCTION_SETS[isa]],

@@ -1,3 +1,4 @@
+#define _GNU_SOURCE /* for pthread_tryjoin_np */
 #include "team.h"
 
 #include <pthread.h>
@@ -11,6 +12,8 @@
  * halves the speed of a busy machine; sleeping alone costs more than a small batch. */
 #define SPINS 200
 #define YIELD_SECONDS 300e-6
+/* A helper takes about 4 microseconds to end, and sleeping until then takes 18. */
+#define JOIN_SECONDS 20e-6
 
 struct Team {
     Task task;
@@ -136,6 +139,15 @@ static void *help(void *argument)
     return NULL;
 }
 
+static void join(pthread_t thread)
+{
+#ifdef __GLIBC__
+    for (double until = monotonic_seconds() + JOIN_SECONDS; monotonic_seconds() < until; relax())
+        if (pthread_tryjoin_np(thread, NULL) == 0) return;
+#endif
+    pthread_join(thread, NULL);
+}
+
 void team_run(Task task, void *job, int n_threads, bool (*interrupted)(void *), void *context)
 {
     Team team = {.task = task, .job = job, .interrupted = interrupted, .context = context,
@@ -151,7 +163,7 @@ void team_run(Task task, void *job, int n_threads, bool (*interrupted)(void *), 
     }
     pthread_mutex_unlock(&team.mutex);
     take_part(&(Member){&team, 0, team.size});
-    for (int rank = 1; rank < team.size; rank++) pthread_join(helpers[rank].thread, NULL);
+    for (int rank = 1; rank < team.size; rank++) join(helpers[rank].thread);
     free(helpers);
     pthread_cond_destroy(&team.released);
     pthread_mutex_destroy(&team.mutex);
