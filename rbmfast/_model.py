@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _storage
-from ._checks import integer
+from ._checks import choice, integer
 from ._config import thread_count
 from ._core import streams
 from ._storage import Tree
@@ -23,9 +23,22 @@ Key = tuple[int, int]
 
 Fitted = TypeVar("Fitted")
 
-_lock = threading.Lock()
-_being_fitted: set[int] = set()
 _saved_classes: dict[str, type["Model[Any]"]] = {}
+_lock = threading.Lock()
+_being_fitted: dict[int, list[int]] = {}
+"""By the model's id, a claim that holds the fitting thread's id."""
+
+
+def _forget_other_threads() -> None:
+    global _lock
+    _lock = threading.Lock()
+    for model, (thread,) in list(_being_fitted.items()):
+        if thread != threading.get_ident():
+            del _being_fitted[model]
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_other_threads)
 
 
 class NotFittedError(ValueError, AttributeError):
@@ -118,9 +131,10 @@ class Model(Generic[Fitted]):
         if not isinstance(self.random_state, Integral):
             settings["random_state"] = None  # the stream below carries on where it was
         tree: Tree = {"class": self._saved_as, "settings": settings, "fitted": None}
-        if self._fitted is not None:
-            tree["fitted"] = self._fitted_to_tree(self._fitted)
-            tree["stream"] = [self._stream.seed, self._stream.n_calls]
+        now = dict(vars(self))  # another thread may be fitting
+        if now.get("_fitted") is not None:
+            tree["fitted"] = self._fitted_to_tree(now["_fitted"])
+            tree["stream"] = [now["_stream"].seed, now["_stream"].n_calls]
         return tree
 
     def _fitted_to_tree(self, fitted: Fitted) -> Tree:
@@ -148,38 +162,49 @@ class Model(Generic[Fitted]):
     @contextmanager
     def _fitting(self) -> Iterator[None]:
         """An error inside leaves the model as it was. Ctrl-C keeps what was learned so far."""
-        with _lock:
-            if id(self) in _being_fitted:
+        claim = [threading.get_ident()]
+        try:  # begun before the claim, so that Ctrl-C cannot leave it standing
+            if _being_fitted.setdefault(id(self), claim) is not claim:
                 raise RuntimeError(f"this {type(self).__name__} is already being fitted")
-            _being_fitted.add(id(self))
-        before = dict(vars(self))
-        try:
-            yield
-        except Exception:
-            self.__dict__ = before
-            raise
+            before = dict(vars(self))
+            try:
+                yield
+            except Exception:
+                if "_stream" in vars(self):  # a reader of the failed fit may be about to draw
+                    before.setdefault("_stream", self._stream)
+                self.__dict__ = before
+                raise
         finally:
-            _being_fitted.remove(id(self))
+            if _being_fitted.get(id(self)) is claim:
+                del _being_fitted[id(self)]
+
+
+def _class_of(tree: Tree) -> type[Model[Any]]:
+    return _saved_classes[choice("class", tree["class"], _saved_classes)]
 
 
 def model_from_tree(tree: Tree) -> Model[Any]:
-    model = _saved_classes[tree["class"]](**tree["settings"])
+    model = _class_of(tree)(**tree["settings"])
     if tree["fitted"] is not None:
         model._fitted = model._fitted_from_tree(tree["fitted"])
+        seed, n_calls = tree["stream"]
         model._stream = RandomStream(
-            *(integer("stream", n, most=2**64 - 1) for n in tree["stream"])
+            integer("the seed", seed, most=2**64 - 1), integer("n_calls", n_calls, most=2**63)
         )
     return model
 
 
 def load(path: str | os.PathLike[str]) -> Any:
     """The model that `save` wrote. The file holds no pickles, so loading runs none of its code."""
-    with open(path, "rb") as file:
+    with open(path, "rb") as file, np.errstate(all="raise", under="ignore"):
         try:
             tree = _storage.read(file)
             if tree["format"] == 1:
-                _saved_classes[tree["class"]]._migrate_from_format_1(tree)
+                _class_of(tree)._migrate_from_format_1(tree)
             return model_from_tree(tree)
+        except MemoryError:
+            raise
         except Exception as error:  # damage can surface anywhere in zip, JSON or our own checks
-            reason = f"it lacks {error}" if isinstance(error, KeyError) else error
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
+            reason = reason or "it is truncated"  # zipfile's EOFError has no words
             raise ValueError(f"cannot load {os.fspath(path)!r} as a model: {reason}") from error

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parent.parent
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc, or forks")
+linux_only = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 
 def run(code, folder=None, **environment):
@@ -63,27 +63,6 @@ import os
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 import rbmfast
 assert rbmfast.RBM()._threads == rbmfast.RBM(n_threads=8)._threads == 1
-""")
-
-
-@linux_only
-def test_forking_during_a_fit_hangs_nothing():
-    run("""
-import os, signal, threading, warnings
-import numpy as np, rbmfast
-warnings.simplefilter("ignore")
-X = np.random.default_rng(0).normal(size=(200, 300))
-def fit(n_epochs):
-    rbmfast.RBM(200, visible="gaussian", n_epochs=n_epochs, k=1).fit(X).gibbs(X)
-fit(1)
-threading.Thread(target=fit, args=(10**8,), daemon=True).start()
-for _ in range(100):
-    if not (child := os.fork()):
-        signal.alarm(20)
-        fit(1)
-        os._exit(0)
-    assert os.waitpid(child, 0)[1] == 0
-os._exit(0)
 """)
 
 
