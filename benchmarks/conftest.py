@@ -39,6 +39,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.stash[RESULTS] = []
+    config.addinivalue_line("filterwarnings", "ignore::DeprecationWarning:torch")
 
 
 @pytest.fixture(scope="session")

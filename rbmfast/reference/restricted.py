@@ -52,13 +52,22 @@ class RBM:
         own = self.visible.energy(v) - v @ self.visible_bias
         return own - self.hidden.log_normaliser(self.hidden_field(v))
 
-    def log_partition(self) -> float:
-        """By enumerating a binary hidden layer."""
+    def _hidden_log_weights(self) -> Array:
+        """Of every state of a binary hidden layer."""
         n_hidden, terms = len(self.hidden_bias), []
         for start in range(0, 2**n_hidden, 256):
             h = self.hidden.all_states(n_hidden, start, start + 256).astype(self.weights.dtype)
             terms.append(h @ self.hidden_bias + self.visible.log_normaliser(self.visible_field(h)))
-        return float(log_sum_exp(np.concatenate(terms).astype(float)))
+        return np.concatenate(terms).astype(float)
+
+    def log_partition(self) -> float:
+        return float(log_sum_exp(self._hidden_log_weights()))
+
+    def sample(self, n: int, rng: Generator) -> Array:
+        log_weights = self._hidden_log_weights()
+        numbers = rng.choice(len(log_weights), n, p=np.exp(log_weights - log_sum_exp(log_weights)))
+        h = self.hidden.all_states(len(self.hidden_bias)).astype(self.weights.dtype)[numbers]
+        return self.visible.sample(self.visible_field(h), rng)
 
     # The rest is for Bernoulli visible units.
 

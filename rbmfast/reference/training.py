@@ -62,15 +62,18 @@ def fit(
         Optimizer(values, optimizer == "adam")
         for values in (rbm.weights, rbm.visible_bias, rbm.hidden_bias)
     )
-    h = np.zeros((batch_size, len(b.values)), X.dtype)
-    v_offset, h_offset = X.mean(0), np.full_like(b.values, 0.5)
+    n_rows, h = X.shape[0], np.zeros((batch_size, len(b.values)), X.dtype)
+    has_offsets = centered or sparsity_target is not None
+    v_offset, h_offset = X.mean(0) if has_offsets else 0, np.full_like(b.values, 0.5)
     momenta = np.atleast_1d(momentum).tolist()
     for epoch in range(n_epochs):
         rule = learning_rate, momenta[min(epoch, len(momenta) - 1)]
-        order = rng.permutation(len(X)) if shuffle else np.arange(len(X))
-        for start in range(0, len(X), batch_size):
+        order = rng.permutation(n_rows) if shuffle else np.arange(n_rows)
+        for start in range(0, n_rows, batch_size):
             v0 = X[order[start : start + batch_size]]
             x0 = rbm.hidden_field(v0)
+            if hasattr(v0, "toarray"):  # sparse
+                v0 = v0.toarray()
             if algorithm == "cd":
                 h = rbm.hidden.sample(x0, rng)
             for step in range(k):
@@ -101,7 +104,7 @@ def fit(
             if centered:
                 a.values -= moved @ h_offset
                 b.values -= v_offset @ moved
-            if centered or sparsity_target is not None:
+            if has_offsets:
                 v_offset += 0.01 * (v0.mean(0) - v_offset)
                 h_offset += 0.01 * (h0.mean(0) - h_offset)
     return rbm
