@@ -11,6 +11,6 @@ def anneal(
     n_steps: int,
     key: tuple[int, int],
     n_threads: int,
-    visible_sums: NDArray[np.float32] | None = None,
-    hidden_sums: NDArray[np.float32] | None = None,
+    visible_means: NDArray[np.float32] | None = None,
+    hidden_means: NDArray[np.float32] | None = None,
 ) -> None: ...

@@ -1,13 +1,12 @@
 """Annealed importance sampling (Neal 2001), forward and in reverse."""
 from libc.string cimport memset
 
-from .halfstep cimport field, mean, ones, sample
-from .layer cimport States, fields_at
+from .halfstep cimport field, mean, sample
+from .layer cimport States, gather_fields
 from .machine cimport Chains, TileTask
-from .native cimport PANEL, Block, isize, team_poll
+from .native cimport PANEL, isize, team_poll
 from .path cimport Path, Walk, add_log_base, anneal_step, prepare, set_betas, step
 from .rows cimport Rows, load
-from .runtime cimport linear
 from .streams cimport open_stream
 
 
@@ -45,26 +44,22 @@ cdef class Annealing(TileTask):
         if self.visible_means:
             field(&c.v, &c.h, &c.down)
             field(&c.h, &c.v, &c.up)
-            sum_means(&c.v, self.visible_means, c.first // self.tile_rows)
-            sum_means(&c.h, self.hidden_means, c.first // self.tile_rows)
+            keep_means(&c.v, self.visible_means, c.first)
+            keep_means(&c.h, self.hidden_means, c.first)
 
 
-cdef void sum_means(const States* states, float* sums, isize tile) noexcept nogil:
-    cdef isize panel
-    cdef Block block
+cdef void keep_means(const States* states, float* out, isize first) noexcept nogil:
+    cdef isize row
     mean(states)
-    for panel in range(states.layout.n_panels):
-        block = Block(NULL, fields_at(states, panel), states.n_rows, states.layout.widths[panel],
-                      False)
-        linear().column_sums(&block, ones(), sums + (tile * states.layout.n_panels + panel) * PANEL,
-                             NULL)
+    for row in range(states.n_rows):
+        gather_fields(states, row, out + (first + row) * states.layout.n_panels * PANEL)
 
 
 def anneal(Path path not None, Rows starts, out, isize n_steps, key, int n_threads,
-           visible_sums=None, hidden_sums=None):
+           visible_means=None, hidden_means=None):
     """Sets `out` to each chain's log weight: an estimate of Z, or from `starts` of 1/Z.
 
-    The sums, zeroed and with a row per chain, get partial sums of the units' final means.
+    The means get each chain's last, slot by slot.
     """
     cdef Annealing task = Annealing()
     cdef isize n_chains = len(out)
@@ -73,9 +68,9 @@ def anneal(Path path not None, Rows starts, out, isize n_steps, key, int n_threa
         task.read(starts, path.machine.visible)
     task.path, task.n_steps, task.stream = path, n_steps, open_stream(key[0], key[1])
     task.out = <double*>task.borrow(out, n_chains, sizeof(double))
-    task.visible_means = <float*>task.borrow(visible_sums,
+    task.visible_means = <float*>task.borrow(visible_means,
                                              n_chains * len(path.machine.visible_bias), 4)
-    task.hidden_means = <float*>task.borrow(hidden_sums,
+    task.hidden_means = <float*>task.borrow(hidden_means,
                                             n_chains * len(path.machine.hidden_bias), 4)
     task.plan(path.machine, n_chains, 3.0 * n_steps, n_threads)
     for rank in range(task.n_threads):
