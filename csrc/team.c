@@ -1,19 +1,25 @@
-#define _GNU_SOURCE /* for pthread_tryjoin_np */
+#define _GNU_SOURCE /* for team_platform.h */
 #include "team.h"
 
-#include <pthread.h>
-#include <sched.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "team_platform.h"
+
 #define POLL_SECONDS 0.025
-/* A waiting member spins, then offers its core to others, then sleeps. Spinning alone
- * halves the speed of a busy machine; sleeping alone costs more than a small batch. */
-#define SPINS 200
-#define YIELD_SECONDS 300e-6
-/* A helper takes about 4 microseconds to end, and sleeping until then takes 18. */
-#define JOIN_SECONDS 20e-6
+/* A waiting member spins, and then sleeps, which costs more than a small batch. It never yields:
+ * beside a busy process, that gives away a whole time slice at each barrier. */
+#define SPIN_SECONDS 200e-6
+#define WAKE_SECONDS 40e-6 /* for a thread to start or wake, if it has a CPU to do so on */
+#define JOIN_SECONDS 20e-6 /* a thread ends in about 4 microseconds; sleeping until then takes 18 */
+
+typedef struct {
+    pthread_t thread;
+    Member member;
+    bool has_started;
+    atomic_int cpu; /* where it was last seen */
+} Thread;
 
 struct Team {
     Task task;
@@ -22,37 +28,16 @@ struct Team {
     void *context;
     double next_poll;
     int size;
+    Thread *threads;
+    Cpus allowed;
     pthread_mutex_t mutex;
     pthread_cond_t released;
     atomic_int urgency;
     _Alignas(64) atomic_ptrdiff_t claimed;
     _Alignas(64) atomic_int arrived;
     _Alignas(64) atomic_uint round; /* four times the number of releases, plus their urgency */
-    atomic_int sleepers;
+    atomic_int sleepers;            /* counting those that have yet to start */
 };
-
-typedef struct {
-    pthread_t thread;
-    Member member;
-} Helper;
-
-#if defined(__x86_64__)
-#include <xmmintrin.h>
-#define FLUSH_DENORMALS 0x8040u /* MXCSR: flush to zero, denormals are zero */
-static uint64_t float_mode(void) { return _mm_getcsr(); }
-static void set_float_mode(uint64_t mode) { _mm_setcsr((unsigned)mode); }
-static void relax(void) { _mm_pause(); }
-#else
-#define FLUSH_DENORMALS (1u << 24) /* FPCR.FZ */
-static uint64_t float_mode(void)
-{
-    uint64_t mode;
-    __asm__ volatile("mrs %0, fpcr" : "=r"(mode));
-    return mode;
-}
-static void set_float_mode(uint64_t mode) { __asm__ volatile("msr fpcr, %0" : : "r"(mode)); }
-static void relax(void) { __asm__ volatile("yield"); }
-#endif
 
 double monotonic_seconds(void)
 {
@@ -97,25 +82,48 @@ static void sleep_through_round(const Member *member, unsigned round)
     team->sleepers--;
 }
 
+static bool shares_its_cpu(const Member *member)
+{
+    const Thread *threads = member->team->threads;
+    int cpu = threads[member->rank].cpu;
+    for (int rank = 0; cpu >= 0 && rank < member->size; rank++)
+        if (rank != member->rank && threads[rank].cpu == cpu) return true;
+    return false;
+}
+
+/* A helper that is late has other work ahead of it, and the caller's CPU is about to be free. */
+static void fetch_latecomers(Team *team)
+{
+    pthread_mutex_lock(&team->mutex);
+    for (int rank = 1; rank < team->size; rank++)
+        if (!team->threads[rank].has_started) move_here(team->threads[rank].thread);
+    pthread_mutex_unlock(&team->mutex);
+}
+
 int team_wait(const Member *member)
 {
     Team *team = member->team;
     if (member->size == 1) return team->urgency;
+    int cpu = current_cpu();
+    if (team->threads[member->rank].cpu != cpu) team->threads[member->rank].cpu = cpu;
     unsigned round = team->round;
     if (++team->arrived == member->size) {
         team->arrived = 0;
         team->round = (round | 3) + 1 + (unsigned)team->urgency;
         if (team->sleepers) {
             pthread_mutex_lock(&team->mutex);
+            pthread_mutex_unlock(&team->mutex); /* each sleeper has now seen the round, or waits */
             pthread_cond_broadcast(&team->released);
-            pthread_mutex_unlock(&team->mutex);
         }
+    } else if (!shares_its_cpu(member)) {
+        double start = monotonic_seconds();
+        while (team->round == round &&
+               monotonic_seconds() < start + (team->sleepers ? WAKE_SECONDS : SPIN_SECONDS))
+            relax();
     }
-    for (int i = 0; i < SPINS && team->round == round; i++) relax();
     if (team->round == round) {
-        double until = monotonic_seconds() + YIELD_SECONDS;
-        while (team->round == round && monotonic_seconds() < until) sched_yield();
-        if (team->round == round) sleep_through_round(member, round);
+        if (member->rank == 0 && round == 0) fetch_latecomers(team);
+        sleep_through_round(member, round);
     }
     return team->round & 3;
 }
@@ -131,20 +139,40 @@ static void take_part(const Member *member)
 
 static void *help(void *argument)
 {
-    Member *member = argument;
-    pthread_mutex_lock(&member->team->mutex); /* held until the size is known */
-    member->size = member->team->size;
-    pthread_mutex_unlock(&member->team->mutex);
-    take_part(member);
+    Thread *self = argument;
+    Team *team = self->member.team;
+    pthread_mutex_lock(&team->mutex); /* held until the size is known */
+    self->member.size = team->size;
+    self->has_started = true;
+    pthread_mutex_unlock(&team->mutex);
+    team->sleepers--;
+    roam(&team->allowed);
+    take_part(&self->member);
     return NULL;
 }
 
-static void join(pthread_t thread)
+/* Results do not depend on the size, so a thread that cannot be had is done without. */
+static void hire(Team *team, int n_threads)
 {
-#ifdef __GLIBC__
+    if (!(team->threads = calloc(n_threads, sizeof(Thread)))) return;
+    team->allowed = allowed_cpus();
+    team->threads[0].cpu = current_cpu();
+    pthread_mutex_lock(&team->mutex);
+    for (; team->size < n_threads; team->size++) {
+        Thread *helper = &team->threads[team->size];
+        helper->member = (Member){team, team->size, 0};
+        helper->cpu = -1;
+        if (pthread_create(&helper->thread, NULL, help, helper)) break;
+        move_away(helper->thread, team->allowed);
+    }
+    team->sleepers = team->size - 1;
+    pthread_mutex_unlock(&team->mutex);
+}
+
+static void dismiss(pthread_t thread)
+{
     for (double until = monotonic_seconds() + JOIN_SECONDS; monotonic_seconds() < until; relax())
-        if (pthread_tryjoin_np(thread, NULL) == 0) return;
-#endif
+        if (try_to_join(thread)) return;
     pthread_join(thread, NULL);
 }
 
@@ -153,18 +181,10 @@ void team_run(Task task, void *job, int n_threads, bool (*interrupted)(void *), 
     Team team = {.task = task, .job = job, .interrupted = interrupted, .context = context,
                  .next_poll = monotonic_seconds() + POLL_SECONDS, .size = 1,
                  .mutex = PTHREAD_MUTEX_INITIALIZER, .released = PTHREAD_COND_INITIALIZER};
-    /* Results do not depend on the size, so a thread that cannot be had is done without. */
-    Helper *helpers = n_threads > 1 ? calloc(n_threads, sizeof *helpers) : NULL;
-    pthread_mutex_lock(&team.mutex);
-    for (; helpers && team.size < n_threads; team.size++) {
-        Helper *helper = &helpers[team.size];
-        helper->member = (Member){&team, team.size, 0};
-        if (pthread_create(&helper->thread, NULL, help, &helper->member)) break;
-    }
-    pthread_mutex_unlock(&team.mutex);
+    if (n_threads > 1) hire(&team, n_threads);
     take_part(&(Member){&team, 0, team.size});
-    for (int rank = 1; rank < team.size; rank++) join(helpers[rank].thread);
-    free(helpers);
+    for (int rank = 1; rank < team.size; rank++) dismiss(team.threads[rank].thread);
+    free(team.threads);
     pthread_cond_destroy(&team.released);
     pthread_mutex_destroy(&team.mutex);
 }
