@@ -21,7 +21,12 @@ class Link:
     units: Units
 
     def field(self, source: Array) -> Array:
-        return source @ self.weights + self.bias
+        x = source @ self.weights
+        x += self.bias
+        return x
+
+    def sample(self, source: Array, rng: Generator) -> Array:
+        return self.units.sample(self.field(source), rng)
 
     def log_probability(self, source: Array, target: Array) -> Array:
         x = self.field(source)
@@ -53,23 +58,26 @@ def gradients(
     X: Array,
     targets: Array,
     squared: bool = False,
-    masks: Sequence[Array | float] | None = None,
+    masks: Sequence[Array] | None = None,
 ) -> list[Array]:
     """Of minus the sum of the losses, in each link's weights and then its bias.
 
     `masks` multiply the input of each link: dropout's 0 or 1/keep.
     """
-    masks = masks or [1.0] * len(links)
-    means = [X]
-    for link, mask in zip(links, masks, strict=True):
-        means.append(link.units.mean(link.field(means[-1] * mask)))
+    means, inputs = [X], []
+    for i, link in enumerate(links):
+        inputs.append(means[i] * masks[i] if masks else means[i])
+        means.append(link.units.mean(link.field(inputs[i])))
     errors, result = targets - means[-1], list[Array]()
     for i, link in reversed(list(enumerate(links))):
         if type(link.units) is Bernoulli and (squared or link is not links[-1]):
-            errors = errors * means[i + 1] * (1 - means[i + 1])
-        result[:0] = (means[i] * masks[i]).T @ errors, errors.sum(0)
+            errors *= means[i + 1]
+            errors *= 1 - means[i + 1]
+        result[:0] = inputs[i].T @ errors, errors.sum(0)
         if i:
-            errors = errors @ link.weights.T * masks[i]
+            errors = errors @ link.weights.T
+            if masks:
+                errors *= masks[i]
     return result
 
 
@@ -91,8 +99,51 @@ def fine_tune(
     for rows, rate in zip(batches, rates, strict=True):
         sums = gradients(links, X[rows], targets[rows], squared)
         for each, total in zip(optimizers, sums, strict=True):
-            decay = weight_decay * each.values if total.ndim == 2 else 0
-            each.step(total / len(batches[0]) - decay, rate, momentum)
+            total /= len(batches[0])
+            if weight_decay and total.ndim == 2:
+                total -= weight_decay * each.values
+            each.step(total, rate, momentum)
+
+
+def up_down(
+    up: Sequence[Link],
+    down: Sequence[Link],
+    top: RBM,
+    X: Array,
+    rng: Generator,
+    rate: float,
+    batch_size: int,
+    n_steps: int,
+    **top_settings: Any,
+) -> None:
+    """One epoch, in place, with states drawn for all the rows at once."""
+    batches = np.split(rng.permutation(len(X)), range(batch_size, len(X), batch_size))
+
+    def teach(teacher: Link, pupil: Link, causes: Array) -> Array:
+        effects = teacher.sample(causes, rng)
+        fine_tune([pupil], effects, causes, batches, [rate] * len(batches))
+        return effects
+
+    for recognition, generation in zip(up, down, strict=True):
+        X = teach(recognition, generation, X)
+    fit(top, X, rng, learning_rate=rate, batch_size=batch_size, **top_settings)
+    X = top.gibbs(X, n_steps, rng)
+    for recognition, generation in zip(up[::-1], down[::-1], strict=True):
+        X = teach(generation, recognition, X)
+
+
+def sampled_bound(
+    up: Sequence[Link], down: Sequence[Link], top: RBM, v: Array, n_draws: int, rng: Generator
+) -> Array:
+    """The variational bound, plus the top RBM's log Z, as a mean over passes up."""
+    below, terms = np.repeat(v, n_draws, 0), np.zeros(len(v) * n_draws)
+    for i, (recognition, generation) in enumerate(zip(up, down, strict=True)):
+        x = recognition.field(below) if i else np.repeat(recognition.field(v), n_draws, 0)
+        above = recognition.units.sample(x, rng)
+        terms += recognition.units.log_normaliser(x) - np.einsum("ri,ri->r", x, above)
+        terms += generation.log_probability(above, below)
+        below = above
+    return (terms - top.free_energy(below)).reshape(len(v), n_draws).mean(1)
 
 
 def log_likelihood(
