@@ -6,13 +6,13 @@ With y_i the outputs of layer i, and e_i minus the gradient of the loss in its f
 
 Threads divide each layer's panels between them. On the way back, a thread takes the weights
 out of its panels: it alone reads those for e_i, so it can change them without waiting.
+
+A large batch passes through in pieces, whose gradients are summed until the last.
 """
 from libc.stdint cimport uint64_t
 
 from .halfstep cimport SQUARE, Couplings, field, mean, multiply, strip_width, zeros
-from .layer cimport (
-    Range, States, block_at, fields_at, means_of, new_scratch, share_of, some_rows, values_at,
-)
+from .layer cimport Range, States, block_at, fields_at, means_of, share_of, some_rows, values_at
 from .native cimport (
     ABANDON, BERNOULLI, PANEL, Block, Member, Parameters, Rule, Stream, Strip, ceil_div, isize,
     team_poll, team_wait,
@@ -26,12 +26,15 @@ from .update cimport corrected, offset_by
 cdef enum:
     # Weights read per layer and batch that repay one more thread its waits.
     WORK_PER_THREAD = 400_000
+    PIECE_ROWS = 256  # enough to repay reading the weights, and few enough to stay in the cache
 
 
 # What training keeps about one layer, and about the link into it.
 cdef struct Stage:
     Parameters weights, bias
     float* errors
+    float* weight_sums  # the gradient so far, if batches come in pieces
+    float* bias_sums
     float keep  # the share of the outputs that dropout leaves
 
 
@@ -41,6 +44,7 @@ cdef struct Worker:
     States* outputs  # views of those: what each layer passes on
     Stream stream
     Rule rule
+    bint opens_batch, closes_batch  # of the piece in hand
     float* blocks  # two, for transposed weights or for their gradient
     uint64_t* rows_by_unit  # for one panel
 
@@ -57,11 +61,17 @@ cdef inline States strip_of(States states, isize panel) noexcept nogil:
 
 
 cdef class Backpropagation(Task):
-    """Trains `network` in place. Call its `settle` before reading the machines' weights."""
+    """Trains `network` in place. Call its `settle` before reading the machines' weights.
+
+    `moments` has an array for each link, which is also changed in place. It holds each of the
+    optimiser's moments in turn: of the weights, as the engine lays them out, and then the bias.
+    """
 
     cdef Network network
-    cdef uint64_t seed, first_call, n_updates
-    cdef isize depth, batch_size, n_warm_up
+    cdef uint64_t seed, first_call
+    cdef readonly uint64_t n_updates
+    cdef public double total_loss  # grows by that of each row of each finished batch
+    cdef isize depth, batch_size, piece_rows, n_warm_up
     cdef bint adam
     cdef double momentum, weight_decay
     cdef int n_threads
@@ -69,70 +79,68 @@ cdef class Backpropagation(Task):
     cdef Worker* workers
     cdef Loss loss
     cdef const float* no_bias
-    cdef double* losses  # [output panel][row of the batch]
+    cdef double* losses  # [output panel][row of the piece]
     # The batches in hand.
     cdef const Matrix* source
     cdef const Matrix* targets
+    cdef const float* row_weights
     cdef double rate, rate_change
     cdef uint64_t first_update
     cdef isize first_batch
 
-    def __init__(self, Network network not None, plan, key, int n_threads):
-        self.network, self.depth = network, network.depth
+    def __init__(self, Network network not None, plan, moments, key, uint64_t n_updates,
+                 int n_threads):
+        self.network, self.depth, self.n_updates = network, network.depth, n_updates
         self.seed, self.first_call = key
         self.batch_size, self.n_warm_up = plan.batch_size, plan.n_warm_up
+        self.piece_rows = min(self.batch_size, PIECE_ROWS)
         self.adam, self.momentum = plan.optimizer == "adam", plan.momentum
         self.weight_decay = plan.weight_decay
-        self.loss = network.new_loss(self, plan.squared, self.batch_size)
+        self.loss = network.new_loss(self, plan.squared, self.piece_rows)
         self.loss.smoothing = plan.smoothing
         self.no_bias = <float*>self.take(network.n_panels, PANEL * sizeof(float))
-        cdef States* layers = network.new_layers(self, self.batch_size)
-        self.losses = <double*>self.take(layers[self.depth].layout.n_panels * self.batch_size, 8)
+        cdef States* layers = network.new_layers(self, self.piece_rows)
+        self.losses = <double*>self.take(layers[self.depth].layout.n_panels * self.piece_rows, 8)
 
-        cdef int n_moments = 2 if self.adam else plan.momentum > 0
-        cdef isize index, n_units, widest = 1
-        cdef Stage* stage
+        cdef isize index
         self.stages = <Stage*>self.take(self.depth + 1, sizeof(Stage))
         for index in range(self.depth + 1):
-            stage, n_units = &self.stages[index], layers[index].layout.n_panels * PANEL
-            widest = max(widest, layers[index].layout.n_panels)
-            stage.keep = 1 - plan.dropout.get(index, 0)
-            if not index:
-                continue
-            # Means stay in the fields, which leaves the values free.
-            stage.errors = layers[index].values if index < self.depth else layers[index].fields
-            stage.bias = self.with_moments(network.links[index - 1].bias, n_units, n_moments)
-            stage.weights = self.with_moments(
-                network.links[index - 1].weights,
-                weights_between(layers[index - 1].layout, layers[index].layout), n_moments)
+            self.stages[index].keep = 1 - plan.dropout.get(index, 0)
+            if index:
+                self.mount_link(index, layers, moments[index - 1], plan.n_moments)
 
-        cdef double work = network.n_weights * self.batch_size / self.depth
-        self.n_threads = <int>max(1.0, min(n_threads, work / WORK_PER_THREAD, widest))
+        cdef double work = network.n_weights * self.piece_rows / self.depth
+        self.n_threads = <int>max(1.0, min(n_threads, work / WORK_PER_THREAD, network.widest))
         self.workers = <Worker*>self.take(self.n_threads, sizeof(Worker))
+        cdef Worker* w
         for index in range(self.n_threads):
-            self.equip(&self.workers[index], layers)
+            w = &self.workers[index]
+            w.layers = network.views_of(self, layers)
+            w.outputs = <States*>self.take(self.depth + 1, sizeof(States))
+            w.blocks = <float*>self.take(2 * SQUARE, sizeof(float))
+            w.rows_by_unit = <uint64_t*>self.take(PIECE_ROWS, sizeof(uint64_t))
 
-    cdef Parameters with_moments(self, const float* values, isize count, int n_moments) except *:
-        cdef Parameters p = Parameters(<float*>values, NULL, NULL)
-        if n_moments > 0:
-            p.first = <float*>self.take(count, sizeof(float))
-        if n_moments > 1:
-            p.second = <float*>self.take(count, sizeof(float))
-        return p
-
-    cdef int equip(self, Worker* w, const States* layers) except -1:
-        cdef isize index
-        w.layers = <States*>self.take(self.depth + 2, sizeof(States))
-        w.outputs = <States*>self.take(self.depth + 1, sizeof(States))
-        w.blocks = <float*>self.take(2 * SQUARE, sizeof(float))
-        w.rows_by_unit = <uint64_t*>self.take(ceil_div(self.batch_size, PANEL) * PANEL, 8)
-        for index in range(self.depth + 2):
-            w.layers[index] = layers[index]
-            w.layers[index].scratch = new_scratch(self, layers[index].layout)
+    cdef int mount_link(self, isize i, const States* layers, moments, isize n_moments) except -1:
+        """Sets up the stage of layer i."""
+        cdef Stage* stage = &self.stages[i]
+        cdef isize n_weights = weights_between(layers[i - 1].layout, layers[i].layout)
+        cdef isize count = n_weights + layers[i].layout.n_panels * PANEL
+        cdef float* first = <float*>self.borrow(moments, n_moments * count, sizeof(float))
+        stage.weights = Parameters(self.network.links[i - 1].weights, NULL, NULL)
+        stage.weights.first = first if n_moments > 0 else NULL
+        stage.weights.second = first + count if n_moments > 1 else NULL
+        stage.bias = offset_by(stage.weights, n_weights)
+        stage.bias.values = <float*>self.network.links[i - 1].bias
+        # Means stay in the fields, which leaves the values free.
+        stage.errors = layers[i].values if i < self.depth else layers[i].fields
+        stage.bias_sums = <float*>self.take(count - n_weights, sizeof(float))
+        if self.batch_size > self.piece_rows:
+            stage.weight_sums = <float*>self.take(n_weights, sizeof(float))
         return 0
 
-    cdef int learn_batch(self, Worker* w, isize first) noexcept nogil:
-        """One update. Returns how urgently the user wants to stop."""
+    cdef int learn_piece(self, Worker* w, isize first) noexcept nogil:
+        """The gradient of some rows, and the update if they close their batch. Returns how
+        urgently the user wants to stop."""
         cdef isize i, last = self.depth
         load(w.layers, self.source, first)
         w.outputs[0] = w.layers[0]
@@ -140,12 +148,7 @@ cdef class Backpropagation(Task):
         for i in range(1, last + 1):
             team_wait(w.member)
             self.pass_forward(w, i)
-
-        load(&w.layers[last + 1], self.targets, first)
-        if not abandoned(w):  # rows count alike, so a short last batch has a small gradient
-            compare(&w.layers[last], &w.layers[last + 1], &self.loss, 1.0 / self.batch_size,
-                    self.losses, self.batch_size)
-
+        self.compare_with_targets(w, first)
         for i in range(last, 1, -1):
             self.step_bias(w, i)
             team_wait(w.member)
@@ -156,6 +159,29 @@ cdef class Backpropagation(Task):
         self.step_weights(w, 1, Range(0, w.layers.layout.n_panels), w.layers[1].own)
         team_poll(w.member)
         return team_wait(w.member)
+
+    cdef void compare_with_targets(self, const Worker* w, isize first) noexcept nogil:
+        """Sets the last layer's errors, and the rows' losses."""
+        cdef const States* y = &w.layers[self.depth]
+        cdef isize panel
+        load(y + 1, self.targets, first)
+        # Rows count alike, so a short last batch has a small gradient.
+        compare(y, y + 1, &self.loss, 1.0 / self.batch_size, self.losses, self.piece_rows)
+        for panel in range(y.own.start, y.own.stop if self.row_weights else 0):
+            linear().scale_rows(fields_at(y, panel), y.n_rows, y.layout.widths[panel],
+                                self.row_weights + first, zeros(), zeros())
+
+    cdef double collect_losses(self, const States* y, isize first) noexcept nogil:
+        """Their weighted sum. Clears them for the next piece."""
+        cdef double total = 0
+        cdef double* losses
+        cdef isize panel, row
+        for panel in range(y.layout.n_panels):
+            losses = self.losses + panel * self.piece_rows
+            for row in range(y.n_rows):
+                total += losses[row] * (self.row_weights[first + row] if self.row_weights else 1)
+                losses[row] = 0
+        return total
 
     cdef void pass_forward(self, const Worker* w, isize i) noexcept nogil:
         """The outputs of layer i, or just its fields if it is the last."""
@@ -211,23 +237,29 @@ cdef class Backpropagation(Task):
         cdef States errors = self.errors_of(w, i)
         cdef Rule rule = w.rule
         cdef float gradient[PANEL]
+        cdef float* sums
         cdef Block block
-        cdef isize panel
+        cdef isize panel, unit
         if abandoned(w):
             return
         rule.decay = 0  # only weights decay
         for panel in range(errors.own.start, errors.own.stop):
-            block = block_at(&errors, panel)
-            linear().column_sums(&block, self.loss.ones, gradient, NULL)
-            optimizer().step(&rule, offset_by(self.stages[i].bias, panel * PANEL), gradient, 1,
-                             block.n_columns, NULL)
+            block, sums = block_at(&errors, panel), self.stages[i].bias_sums + panel * PANEL
+            linear().column_sums(&block, self.loss.ones, sums if w.opens_batch else gradient, NULL)
+            for unit in range(0 if w.opens_batch else block.n_columns):
+                sums[unit] += gradient[unit]
+            if w.closes_batch:
+                optimizer().step(&rule, offset_by(self.stages[i].bias, panel * PANEL), sums, 1,
+                                 block.n_columns, NULL)
 
     cdef void step_weights(self, const Worker* w, isize i, Range sources,
                            Range targets) noexcept nogil:
         """Of the link into layer i. Each block's gradient is used while it is in the cache."""
         cdef const States* y = &w.outputs[i - 1]
         cdef States errors = self.errors_of(w, i), rows
-        cdef isize source, target, j, word, width, n_words = ceil_div(y.n_rows, PANEL)
+        cdef isize source, target, j, word, width, at, n_words = ceil_div(y.n_rows, PANEL)
+        cdef isize stride = y.layout.n_panels * SQUARE
+        cdef Strip sums = Strip(w.blocks, SQUARE)
         cdef Block block
         for source in range(sources.start, sources.stop):
             for word in range(n_words):
@@ -238,6 +270,9 @@ cdef class Backpropagation(Task):
                 if abandoned(w):
                     return
                 width = strip_width(errors.layout, target, targets.stop)
+                at = target * stride + source * SQUARE
+                if self.stages[i].weight_sums:
+                    sums = Strip(self.stages[i].weight_sums + at, stride)
                 for word in range(n_words):
                     rows = some_rows(y, word * PANEL, min(PANEL, y.n_rows - word * PANEL))
                     block = block_at(&rows, source)
@@ -245,13 +280,11 @@ cdef class Backpropagation(Task):
                                   block.n_rows, True)
                     multiply(&block,
                              Strip(fields_at(&errors, target) + word * SQUARE, y.capacity * PANEL),
-                             zeros() if word == 0 else NULL, Strip(w.blocks, SQUARE), width)
-                for j in range(ceil_div(width, PANEL)):
-                    optimizer().step(
-                        &w.rule,
-                        offset_by(self.stages[i].weights,
-                                  ((target + j) * y.layout.n_panels + source) * SQUARE),
-                        w.blocks + j * SQUARE, block.n_rows, errors.layout.widths[target + j], NULL)
+                             zeros() if word == 0 and w.opens_batch else NULL, sums, width)
+                for j in range(ceil_div(width, PANEL) if w.closes_batch else 0):
+                    optimizer().step(&w.rule, offset_by(self.stages[i].weights, at + j * stride),
+                                     sums.data + j * sums.stride, block.n_rows,
+                                     errors.layout.widths[target + j], NULL)
 
     cdef Rule rule_at(self, isize batch, uint64_t n_done) noexcept nogil:
         cdef double rate = self.rate + self.rate_change * (self.first_batch + batch)
@@ -259,42 +292,49 @@ cdef class Backpropagation(Task):
         return corrected(Rule(0, 0, 0.999, 1e-8, self.weight_decay, 0), self.adam, rate,
                          self.momentum, n_done)
 
+    cdef int learn_batch(self, Worker* w, isize batch) noexcept nogil:
+        """One update, unless the user stops it before its last piece. Returns the urgency."""
+        cdef uint64_t n_done = self.first_update + batch
+        cdef isize i, n_rows, start = batch * self.batch_size, first = start
+        cdef isize stop = min(start + self.batch_size, self.source.n_rows)
+        cdef double loss = 0
+        cdef int urgency = 0
+        w.rule = self.rule_at(batch, n_done)
+        w.stream = open_stream(self.seed, self.first_call + n_done)
+        while first < stop and not urgency:
+            n_rows = min(self.piece_rows, stop - first)
+            for i in range(self.depth + 2):
+                w.layers[i].n_rows = n_rows
+            w.opens_batch, w.closes_batch = first == start, first + n_rows == stop
+            w.stream.row = first - start
+            urgency = self.learn_piece(w, first)
+            if w.member.rank == 0:
+                loss += self.collect_losses(&w.layers[self.depth], first)
+            first += n_rows
+        if w.closes_batch and w.member.rank == 0:
+            self.n_updates = n_done + 1
+            self.total_loss += loss
+        return urgency
+
     cdef void work(self, const Member* member) noexcept nogil:
         cdef Worker* w = &self.workers[member.rank]
-        cdef uint64_t n_done = self.first_update
-        cdef isize batch, first, i
+        cdef isize batch, i
         w.member = member
         for i in range(self.depth + 2):
             w.layers[i].own = share_of(w.layers[i].layout, member)
         for batch in range(ceil_div(self.source.n_rows, self.batch_size)):
-            first = batch * self.batch_size
-            for i in range(self.depth + 2):
-                w.layers[i].n_rows = min(self.batch_size, self.source.n_rows - first)
-            w.rule = self.rule_at(batch, n_done)
-            w.stream = open_stream(self.seed, self.first_call + n_done)
-            n_done += 1
-            if self.learn_batch(w, first):
+            if self.learn_batch(w, batch):
                 break
-        if member.rank == 0:
-            self.n_updates = n_done
 
-    def run(self, Rows rows not None, Rows targets not None, isize first_batch, double rate,
-            double rate_change):
-        """Learns from successive batches, and returns the sum of the rows' losses.
-
-        Batch i of the epoch has rate + i * rate_change.
-        """
+    def run(self, Rows rows not None, Rows targets not None, row_weights, isize first_batch,
+            double rate, double rate_change):
+        """Learns from successive batches. Batch i of the epoch has rate + i * rate_change."""
         cdef const States* layers = self.workers.layers
-        cdef isize i
-        cdef double total = 0
         if len(targets) != len(rows):
             raise ValueError("there must be one target for each row")
         self.source = rows.checked(layers.layout)
         self.targets = targets.checked(layers[self.depth].layout)
+        self.row_weights = <float*>rows.borrow(row_weights, len(rows), sizeof(float))
         self.rate, self.rate_change = rate, rate_change
         self.first_batch, self.first_update = first_batch, self.n_updates
         self.launch(self.n_threads)
-        for i in range(layers[self.depth].layout.n_panels * self.batch_size):
-            total += self.losses[i]
-            self.losses[i] = 0
-        return total

@@ -11,14 +11,13 @@ def outputs(
     out: Rows,
     written_as: Layer | None,
     key: tuple[int, int] | None,
-    places: NDArray[np.uint32] | None,
     n_threads: int,
 ) -> int: ...
-def losses(
+def scores(
     network: Network,
     rows: Rows,
-    targets: Rows,
-    squared: bool,
+    targets: Rows | None,
+    measure: str,
     out: NDArray[np.float64],
     n_threads: int,
 ) -> int: ...

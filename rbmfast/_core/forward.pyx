@@ -1,53 +1,70 @@
 """Jobs on a fixed network, a tile of rows at a time. Each returns the FOUND_* flags of its rows."""
-from libc.stdint cimport uint32_t
-
 from .halfstep cimport field, mean, sample
-from .layer cimport Layer, Layout, States, means_of, some_rows
-from .machine cimport Chains, Machine, TileTask
-from .native cimport Stream, isize, team_poll
-from .network cimport Loss, Network, compare, weights_between
+from .layer cimport (
+    Layer, Layout, Segment, States, block_at, fields_at, means_of, panels_in, share_of, some_rows,
+)
+from .machine cimport Chains, TileTask
+from .native cimport CATEGORICAL, PANEL, Block, Member, ceil_div, isize, team_poll, team_wait
+from .network cimport ErrorRule, Loss, Network, compare, neuron
 from .rows cimport Matrix, Rows, load, store
 from .streams cimport open_stream
 
 cdef enum:
-    TILE_PANELS = 1 << 14  # wide networks take fewer rows, down to 16
+    FEW_ROWS = 48  # halves of these would be too short for sgemm
+    # Weights that a thread must read before it repays its start, about 60 microseconds' worth.
+    WORK_PER_THREAD = 8_000_000
+    ROWS_TO_FETCH = 4  # bringing weights into the cache takes as long as using them this often
 
 
 cdef class Forward(TileTask):
     cdef Network network
     cdef bint sampled
-    cdef const uint32_t* places  # of the rows in the random stream, if not their own
+    cdef bint together  # the threads divide each layer of one tile between them
 
-    cdef int prepare(self, Network network, Rows rows, int n_threads) except -1:
-        cdef Machine first = (network.up + network.down)[0]
-        cdef isize tile_rows = 128 if max(rows.total, len(rows)) > 768 else 64
-        cdef int rank
-        while tile_rows > 16 and tile_rows * network.n_panels > TILE_PANELS:
-            tile_rows //= 2
-        self.network = network
+    cdef int prepare(self, Network network, Rows rows, int n_threads, bint may_divide) except -1:
+        self.network, self.n_rows = network, len(rows)
         self.read(rows, network.layer(0))
-        self.plan(first, len(rows),
-                  network.n_weights / weights_between(&first.visible.layout, &first.hidden.layout),
-                  n_threads, max(1, min(tile_rows, len(rows))))
+        cdef isize total = max(1, self.n_rows, self.total_rows)
+        cdef isize most_rows = network.tile_rows(64 if 256 < total <= 768 else 128)
+        cdef isize n_tiles = ceil_div(total, most_rows)
+        cdef double worth = network.row_cost * (self.n_rows + ROWS_TO_FETCH) / WORK_PER_THREAD
+        self.tile_rows = most_rows
+        if total <= 256:  # too few tiles to balance themselves, so make them equal
+            n_tiles += n_tiles % 2 if total > FEW_ROWS and worth >= 2 else 0
+            self.tile_rows = ceil_div(total, n_tiles)
+        self.together = may_divide and n_tiles == 1
+        self.n_threads = <int>max(1.0, min(
+            worth, n_threads,
+            network.widest if self.together else ceil_div(self.n_rows, self.tile_rows)))
+        self.machine = (network.up or network.down)[0]
+        self.chains = <Chains*>self.take(self.n_threads, sizeof(Chains))
+        cdef int rank
         for rank in range(self.n_threads):
-            self.chains[rank].extra = network.new_layers(self, self.tile_rows)
+            if rank and self.together:
+                self.chains[rank].extra = network.views_of(self, <States*>self.chains.extra)
+            else:
+                self.chains[rank].extra = network.new_layers(self, self.tile_rows)
         return 0
 
+    cdef void work(self, const Member* member) noexcept nogil:
+        cdef Chains* c = &self.chains[member.rank]
+        cdef States* layers = <States*>c.extra
+        cdef isize index
+        if not self.together or member.size == 1:
+            TileTask.work(self, member)
+            return
+        for index in range(self.network.depth + 1):
+            layers[index].own = share_of(layers[index].layout, member)
+        c.member, c.v.n_rows, c.stream = member, self.n_rows, self.stream
+        c.stream.row = self.first_row
+        self.run_tile(c)
+
     cdef States activate(self, Chains* c, const States* layer) noexcept nogil:
-        cdef Stream stream = c.stream
-        cdef States one
-        cdef isize row
-        if not self.sampled:
-            mean(layer)
-            return means_of(layer)
-        if not self.places:
+        if self.sampled:
             sample(layer, &c.stream)
             return layer[0]
-        for row in range(layer.n_rows):
-            one, c.stream = some_rows(layer, row, 1), stream
-            c.stream.row = self.places[c.first + row]
-            sample(&one, &c.stream)
-        return layer[0]
+        mean(layer)
+        return means_of(layer)
 
     cdef States output_fields(self, Chains* c) noexcept nogil:
         """The last layer, with its fields set, unless the user has interrupted."""
@@ -58,6 +75,8 @@ cdef class Forward(TileTask):
         for index in range(self.network.depth):
             source = self.activate(c, &layer) if index else layer
             layer = some_rows(layers + index + 1, 0, c.v.n_rows)
+            if self.together:
+                team_wait(c.member)
             if not team_poll(c.member):
                 field(&layer, &source, self.network.links + index)
         return layer
@@ -75,46 +94,121 @@ cdef class Outputs(Forward):
 
 
 def outputs(Network network not None, Rows rows not None, Rows out not None, Layer written_as,
-            key, places, int n_threads):
+            key, int n_threads):
     """Passes means from layer to layer, or samples if there is a `key`.
 
     The last layer's states are written as those of `written_as`, unless that is None.
-    `places`, if given, has a uint32 for each row: rows with the same one get the same noise.
     """
     cdef Outputs task = Outputs.__new__(Outputs)
     if written_as is None:
         written_as = network.layer(network.depth)
     if written_as.layout.n_panels != network.layer(network.depth).layout.n_panels:
         raise ValueError("written_as must be as wide as the last layer")
+    if len(out) != len(rows):
+        raise ValueError("there must be one output for each row")
     task.written_as = &written_as.layout
     task.target = out.checked(task.written_as)
     if key is not None:
         task.sampled, task.stream = True, open_stream(key[0], key[1])
-        task.places = <uint32_t*>task.borrow(places, len(rows), sizeof(uint32_t))
-    task.prepare(network, rows, n_threads)
+    task.prepare(network, rows, n_threads, True)
     return task.run()
 
 
-cdef class Losses(Forward):
-    cdef const Matrix* targets
+cdef isize likeliest(const States* means, isize row, isize first, isize stop) noexcept nogil:
+    """The first of some units to have the largest mean."""
+    cdef isize unit, best = first
+    cdef float value, largest = -1
+    for unit in range(first, stop):
+        value = fields_at(means, unit // PANEL)[row * PANEL + unit % PANEL]
+        if value > largest:
+            best, largest = unit, value
+    return best
+
+
+cdef void add_wrong_categories(const States* means, const States* targets, const Segment* part,
+                               double* out) noexcept nogil:
+    cdef isize row, column, unit, best
+    for row in range(means.n_rows):
+        unit = part.panel * PANEL
+        for column in range(part.n_columns):
+            best = likeliest(means, row, unit, unit + part.sizes[column])
+            out[row] += not targets.bits[best // PANEL * targets.capacity + row] >> best % PANEL & 1
+            unit += part.sizes[column]
+
+
+cdef void add_squared_gaps(const States* means, const States* targets, const Segment* part,
+                           double* out) noexcept nogil:
+    """In the data's units, whose squares may be past float32's range. Overwrites the means."""
+    cdef double spreads[PANEL]
+    cdef double gap
+    cdef float* gaps
+    cdef Block block
+    cdef isize panel, row, unit
+    for panel in range(part.panel, part.panel + panels_in(part)):
+        block, gaps = block_at(targets, panel), fields_at(means, panel)
+        neuron().residual(&block, gaps, ErrorRule(1, 0, 1, False), NULL if part.coded else out)
+        if not part.coded:
+            continue
+        for unit in range(block.n_columns):
+            spreads[unit] = 1 / means.layout.scale[panel * PANEL + unit]
+        for unit in range(block.n_columns):
+            for row in range(block.n_rows):
+                gap = gaps[row * PANEL + unit] * spreads[unit]
+                out[row] += gap * gap / 2
+
+
+cdef void add_errors(const States* outputs, const States* targets, double* out) noexcept nogil:
+    """`out` must start at zero, since the kernel adds only half of each square."""
+    cdef const Layout* layout = outputs.layout
+    cdef isize index, row
+    mean(outputs)
+    for index in range(layout.n_segments):
+        if layout.segments[index].kind != CATEGORICAL:
+            add_squared_gaps(outputs, targets, &layout.segments[index], out)
+    for row in range(outputs.n_rows):
+        out[row] *= 2
+    for index in range(layout.n_segments):
+        if layout.segments[index].kind == CATEGORICAL:
+            add_wrong_categories(outputs, targets, &layout.segments[index], out)
+
+
+cdef class Scores(Forward):
+    cdef const Matrix* targets  # NULL if the rows are their own
+    cdef bint as_errors
     cdef Loss loss
     cdef double* out
 
     cdef void run_tile(self, Chains* c) noexcept nogil:
         cdef States layer = self.output_fields(c)
-        cdef States targets = some_rows(<States*>c.extra + self.network.depth + 1, 0, layer.n_rows)
-        c.found |= load(&targets, self.targets, c.first)
-        compare(&layer, &targets, &self.loss, 1, self.out + c.first, 0)
+        cdef isize index = self.network.depth + 1 if self.targets else 0
+        cdef States targets = some_rows(<States*>c.extra + index, 0, layer.n_rows)
+        if self.targets:
+            c.found |= load(&targets, self.targets, c.first)
+        if self.as_errors:
+            add_errors(&layer, &targets, self.out + c.first)
+        else:
+            compare(&layer, &targets, &self.loss, 1, self.out + c.first, 0)
 
 
-def losses(Network network not None, Rows rows not None, Rows targets not None, bint squared, out,
+def scores(Network network not None, Rows rows not None, Rows targets, str measure, out,
            int n_threads):
-    """Adds each row's loss to `out`."""
-    cdef Losses task = Losses.__new__(Losses)
-    if len(targets) != len(rows):
+    """Measures each row's output against its target, or against the row if `targets` is None.
+
+    `out` must hold zeros. The measure "error" is the squared distance in the data's units, with 1
+    for each wrong category. "loss" and "squared loss" are those that training lowers.
+    """
+    cdef Scores task = Scores.__new__(Scores)
+    cdef Layer last = network.layer(network.depth)
+    if targets is None:
+        if last.segments != network.layer(0).segments:
+            raise ValueError("this network does not reconstruct its rows")
+    elif len(targets) != len(rows):
         raise ValueError("there must be one target for each row")
-    task.targets = targets.checked(&network.layer(network.depth).layout)
+    else:
+        task.targets = targets.checked(&last.layout)
     task.out = <double*>task.borrow(out, len(rows), sizeof(double))
-    task.prepare(network, rows, n_threads)
-    task.loss = network.new_loss(task, squared, task.tile_rows)
+    task.prepare(network, rows, n_threads, False)
+    task.as_errors = measure == "error"
+    if not task.as_errors:
+        task.loss = network.new_loss(task, measure == "squared loss", task.tile_rows)
     return task.run()

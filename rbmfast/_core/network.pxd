@@ -29,11 +29,14 @@ cdef struct Loss:
 
 cdef class Network(Arena):
     cdef readonly list up, down, layers
-    cdef isize depth, n_panels
+    cdef isize depth, n_panels, widest  # the panels are those of all layers, and of one
     cdef double n_weights
+    cdef double row_cost  # the weights that one row is likely to read
     cdef Couplings* links  # link i leads from layer i to layer i + 1
     cdef Layer layer(self, isize index)
+    cdef isize tile_rows(self, isize most) noexcept
     cdef States* new_layers(self, Arena arena, isize capacity) except NULL
+    cdef States* views_of(self, Arena arena, const States* layers) except NULL
     cdef Loss new_loss(self, Arena arena, bint squared, isize capacity) except *
 
 

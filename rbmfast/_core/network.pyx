@@ -4,11 +4,14 @@ So any layer of units can be the output: a class is a categorical unit, a regres
 a Gaussian one, and a reconstruction the first RBM's visible layer.
 """
 from .halfstep cimport add_log_normaliser, mean
-from .layer cimport Range, block_at, fields_at, new_states
+from .layer cimport Range, block_at, fields_at, new_scratch, new_states
 from .machine cimport Machine, transpose_weights
 from .native cimport BERNOULLI, GAUSSIAN, PANEL
 from . cimport runtime
 from .runtime cimport linear
+
+cdef enum:
+    TILE_PANELS = 1 << 14  # 4 MB of fields
 
 
 cdef const NeuronKernels* neuron() noexcept nogil:
@@ -34,14 +37,24 @@ cdef class Network(Arena):
             if not index:
                 self.layers.append(source)
                 self.n_panels = source.layout.n_panels
+                if source.layout.kinds[0] != GAUSSIAN:  # most of such inputs are zero, and skipped
+                    self.row_cost = -0.75 * weights_between(&source.layout, &target.layout)
             elif source.segments != self.layer(index).segments:
                 raise ValueError(f"the network's layer {index} does not fit the one after it")
             self.layers.append(target)
             self.n_panels += target.layout.n_panels
+            self.widest = max(self.widest, target.layout.n_panels)
             self.n_weights += weights_between(&source.layout, &target.layout)
+        self.row_cost += self.n_weights
 
     cdef Layer layer(self, isize index):
         return self.layers[index]
+
+    cdef isize tile_rows(self, isize most) noexcept:
+        """The rows to take at a time, up to `most`. Wide networks take fewer, down to 16."""
+        while most > 16 and most * self.n_panels > TILE_PANELS:
+            most //= 2
+        return most
 
     cdef States* new_layers(self, Arena arena, isize capacity) except NULL:
         """One for each layer, and after those one for the targets."""
@@ -50,6 +63,15 @@ cdef class Network(Arena):
         for index in range(self.depth + 2):
             states[index] = new_states(arena, &self.layer(min(index, self.depth)).layout, capacity)
         return states
+
+    cdef States* views_of(self, Arena arena, const States* layers) except NULL:
+        """For one more thread to work on the same states."""
+        cdef States* views = <States*>arena.take(self.depth + 2, sizeof(States))
+        cdef isize index
+        for index in range(self.depth + 2):
+            views[index] = layers[index]
+            views[index].scratch = new_scratch(arena, layers[index].layout)
+        return views
 
     cdef Loss new_loss(self, Arena arena, bint squared, isize capacity) except *:
         cdef float* ones = <float*>arena.take(capacity, sizeof(float))

@@ -12,9 +12,9 @@ from .._layers.parameters import Parameters
 from .._storage import Tree
 from .._table import Table
 from .feedforward import FeedForward
+from .fitted import FittedStack
 from .pathway import Pathway
 from .plan import Plan
-from .stack import FittedStack
 from .tuner import Examples
 
 
@@ -36,29 +36,32 @@ class DeepAutoencoder(FeedForward, saved_as="DeepAutoencoder"):
         *,
         validation: Any = None,
         callback: Callable[[Self], object] | None = None,
+        resume: bool = False,
     ) -> Self:
         """Pretrains on X, unless `pretrain` was called, and then fine-tunes. `y` is ignored.
 
         The rows of `validation` are scored after each epoch, stop training early, and pick the
         model to keep. `callback(model)` runs after each epoch, and stops it by returning true.
+        With `resume`, an unfinished run carries on until it has had `n_epochs` in all.
         """
         with self._fitting():
             training = _examples(Table.of(X))
             held_out = None if validation is None else _examples(Table.of(validation, "validation"))
-            self._fit(training, held_out, callback, {})
+            self._fit(training, held_out, callback, resume, {})
         return self
 
     def transform(self, X: Any) -> NDArray[np.float32]:
         """The code of each row."""
-        encoder = Pathway(self._pathway(self._learned).up)
-        return encoder.outputs(self._read(X), self._threads)
+        fitted = self._learned
+        return fitted.route(len(fitted.rbms), 0).outputs(self._read(X), self._threads)
 
     def fit_transform(self, X: Any, y: Any = None, **options: Any) -> NDArray[np.float32]:
         return self.fit(X, y, **options).transform(X)
 
     def inverse_transform(self, H: Any) -> NDArray[Any]:
         """The row that each code stands for."""
-        decoder, table = Pathway([], self._pathway(self._learned).down), Table.of(H, "H")
+        fitted, table = self._learned, Table.of(H, "H")
+        decoder = fitted.route(0, len(fitted.rbms))
         table.require_columns(decoder.source.n_columns)
         return decoder.outputs(table, self._threads)
 
@@ -71,23 +74,16 @@ class DeepAutoencoder(FeedForward, saved_as="DeepAutoencoder"):
 
         A categorical column adds 1 if it comes back wrong.
         """
-        pathway, table = self._pathway(self._learned), self._read(X)
-        categorical = np.array(pathway.target.types) == "categorical"
-        errors = np.empty(table.n_rows)
-        for first, block in table.dense_blocks():
-            rows = np.arange(first, first + len(block))
-            gaps = block - pathway.outputs(table, self._threads, rows)
-            gaps[:, categorical] = gaps[:, categorical] != 0
-            errors[rows] = np.einsum("ri,ri->r", gaps, gaps)
-        return errors
+        return self._pathway(self._learned).scores(self._read(X), None, "error", self._threads)
 
     def score(self, X: Any, y: Any = None) -> float:
         """Minus the mean `reconstruction_error`, so that higher is better."""
-        self._read(X).require_data()
-        return -float(self.reconstruction_error(X).mean())
+        table = self._read(X)
+        table.require_data()
+        return -float(self.reconstruction_error(table).mean())
 
     def _pathway(self, fitted: FittedStack) -> Pathway:
-        return fitted.tuned or Pathway(fitted.parameters, fitted.parameters[::-1])
+        return fitted.tuned or fitted.route(len(fitted.rbms), len(fitted.rbms))
 
     def _descent(
         self, stack: list[Parameters], training: Examples, targets: Tree
@@ -96,12 +92,12 @@ class DeepAutoencoder(FeedForward, saved_as="DeepAutoencoder"):
 
     def _plan(self, n_rows: int, n_columns: int) -> Plan:
         loss = choice("loss", self.loss, ("squared_error", "cross_entropy"))
-        widths = [n_columns, *self._sizes()]
-        first, *hidden = self._dropout_rates(n_columns, len(widths) - 2)
+        sizes = self._sizes()
+        first, *hidden = self._dropout_rates(n_columns, len(sizes) - 1)
         return Plan.decide(
             self,
             n_rows,
-            widths + widths[-2::-1],
+            max(sizes),
             self._DECAY_TIMES_ROWS,
             dropout=dict(enumerate([first, *hidden, 0, *hidden[::-1]])),
             squared=loss == "squared_error",

@@ -1,32 +1,35 @@
 """The deep belief network: an RBM on top, and directed links between it and the data."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import choice, integer, is_auto, per_epoch
+from .._checks import choice, flag, integer, optional_function
 from .._core import rows as found
+from .._core import streams
+from .._core.bound import unnormalised_bounds
+from .._epochs import run_epochs, schedule
 from .._estimate import LogPartition
-from .._layers.parameters import Parameters
-from .._model import RandomStream
-from .._progress import ProgressBar
+from .._layers.coding import Coding
+from .._layers.parameters import Parameters, Shape
+from .._model import Key, RandomStream
 from .._restricted.fitted import FittedRBM
-from .._restricted.initial import MOST_HIDDEN
+from .._restricted.initial import MOST_HIDDEN, WEIGHT_SPREAD
 from .._restricted.model import RBM
 from .._table import Table
-from .bound import unnormalised_bound, upside_down
-from .pathway import Activities, Pathway
+from .activities import Activities
+from .fitted import FittedStack
+from .pathway import Pathway
 from .plan import Plan
-from .stack import FittedStack, Stack, layer_settings
-from .tuner import shown
+from .stack import Growth, Stack, layer_settings
 from .updown import UpDown
 
 STACKINGS = ("means", "variational")
-UP_DOWN_RATE = 0.002
+UP_DOWN_RATE, UP_DOWN_EPOCHS = 0.002, 10
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -35,12 +38,23 @@ class DBN(Stack, saved_as="DBN"):
 
     stacking: str = "means"
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Trains each RBM on the activities of the one below, unless `pretrain` has done that."""
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        callback: Callable[[Self], object] | None = None,
+        resume: bool = False,
+    ) -> Self:
+        """Trains each RBM on the activities of the one below, unless `pretrain` has done that.
+
+        `callback` and `resume` are as for `pretrain`.
+        """
         with self._fitting():
             table = Table.of(X)
-            if not self._pretrained(table):
-                self._replace_stack(table, pretrained=False)
+            if flag("resume", resume) or not self._pretrained(table):
+                pretrained = self._fitted is not None and self._fitted.pretrained
+                self._replace_stack(table, pretrained, callback, resume)
         return self
 
     def add_layer(self, X: Any, n_hidden: int, **settings: Any) -> Self:
@@ -55,97 +69,103 @@ class DBN(Stack, saved_as="DBN"):
             earlier = layer_settings(self.rbm_settings, len(self._sizes()))[:depth]
             (own,) = layer_settings((earlier[0] if shared else {}) | settings, 1)
             rbm = self._new_rbm(n_hidden, depth, self._stream).set_params(**own)
-            self._train_upper_layer(rbm, table, _recognition(fitted))
-            self._fitted = replace(fitted, rbms=[*fitted.rbms, rbm])
-            self.layers = [each.n_hidden for each in self._fitted.rbms]
+            draws = RandomStream.seeded(rbm.random_state)
+            rbm.fit(
+                self._prepare_upper_layer(rbm, table, fitted.route(depth, 0), draws), resume=True
+            )
+            rbms = [*fitted.rbms, rbm]
+            self._fitted = replace(fitted, rbms=rbms, progress=None, n_draws=draws.n_calls)
+            self.layers = [each.n_hidden for each in rbms]
             if settings or not shared:
                 self.rbm_settings = [*earlier, own]
         return self
 
-    def _train_stack(self, table: Table, rbms: list[RBM], stream: RandomStream) -> None:
+    def _growth(self, resume: bool) -> Growth:
         choice("stacking", self.stacking, STACKINGS)  # before the first layer takes its time
-        super()._train_stack(table, rbms, stream)
+        return super()._growth(resume)
 
-    def _train_upper_layer(self, rbm: RBM, table: Table, below: list[Parameters]) -> None:
+    def _prepare_upper_layer(
+        self, rbm: RBM, table: Table, below: Pathway, draws: RandomStream
+    ) -> Table:
         if choice("stacking", self.stacking, STACKINGS) == "means":
-            super()._train_upper_layer(rbm, table, below)
-            return
-        stream = RandomStream.seeded(rbm.random_state)
-        n_hidden = integer("n_hidden", rbm.n_hidden, 1, MOST_HIDDEN)
-        if below[-1].visible.is_plain and n_hidden >= below[-1].visible.n_units:
-            start = upside_down(below[-1], n_hidden, (stream.seed, stream.INITIAL))
-            rbm._stream, rbm._fitted = replace(stream), FittedRBM(start)
-        rbm.fit(Activities(table, Pathway(below), self._threads, stream), resume=True)
+            return super()._prepare_upper_layer(rbm, table, below, draws)
+        lower, n_hidden = below.up[-1], integer("n_hidden", rbm.n_hidden, 1, MOST_HIDDEN)
+        if not rbm._fitted and lower.visible.is_plain and n_hidden >= lower.visible.n_units:
+            start = upside_down(lower, n_hidden, (draws.seed, RandomStream.INITIAL))
+            rbm._stream, rbm._fitted = RandomStream(draws.seed), FittedRBM(start)
+        return Activities(table, below, self._threads, draws)
 
     def fine_tune(
         self,
         X: Any,
-        n_epochs: int = 10,
+        n_epochs: int = UP_DOWN_EPOCHS,
         *,
         learning_rate: float | Sequence[float] | str = "auto",
         batch_size: int = 100,
         k: int = 5,
+        callback: Callable[[Self], object] | None = None,
+        resume: bool = False,
     ) -> Self:
         """Trains all the layers together by the up-down algorithm, which unties their weights.
 
         The top RBM takes `k` Gibbs steps between each upward pass and the downward one.
+        `callback(model)` runs after each epoch, and stops training by returning true.
+        With `resume`, the last run carries on until it has had `n_epochs` in all.
         """
         with self._fitting():
             fitted, table = self._learned, self._read(X)
             table.require_data()
             if len(fitted.rbms) == 1:
                 raise ValueError("up-down needs at least two layers: one is an RBM")
-            falls = is_auto(learning_rate)
-            plan = Plan(
-                (UP_DOWN_RATE,) if falls else per_epoch("learning_rate", learning_rate),
-                falls,
-                min(integer("batch_size", batch_size, 1), table.n_rows),
-                integer("n_epochs", n_epochs),
-            )
-            links = _recognition(fitted)[:-1], _generation(fitted)[:-1]
-            stream, history = replace(self._stream), list(fitted.history)
+            optional_function("callback", callback)
+            rates, falls, n_epochs = schedule(learning_rate, n_epochs, UP_DOWN_RATE, UP_DOWN_EPOCHS)
+            batch_size = min(integer("batch_size", batch_size, 1), table.n_rows)
+            plan, k = Plan(rates, falls, batch_size, n_epochs), integer("k", k, 1)
             trainer = UpDown(
-                table, *links, fitted.rbms[-1], plan, integer("k", k, 1), stream, self._threads
+                fitted, flag("resume", resume), table, plan, k, self._stream.seed, self._threads
             )
+
+            def report() -> object:
+                self._fitted = trainer.result(trainer.progress.copy())
+                return callback and callback(self)
+
+            epochs = range(trainer.progress.n_epochs, n_epochs)
             try:
-                with ProgressBar("DBN", plan.n_epochs, self.verbose) as bar:
-                    while trainer.n_epochs < plan.n_epochs:
-                        history.append(trainer.run_epoch(len(history) + 1))
-                        bar.update(trainer.n_epochs, shown(history[-1]))
+                run_epochs("DBN", epochs, trainer.run_epoch, callback and report, self.verbose)
             finally:
-                tuned, top = trainer.result()
-                fitted = FittedStack([*fitted.rbms[:-1], top], fitted.pretrained, tuned, history)
-                self._stream, self._fitted = stream, fitted
+                trainer.progress.pathway.network.settle()  # in case Ctrl-C came just before that
+                self._fitted = trainer.result(trainer.progress)
         return self
 
     def transform(self, X: Any, depth: int | None = None) -> NDArray[np.float32]:
         """The means of hidden layer `depth`, counting from 1, or of the last."""
-        links = _to_depth(_recognition(self._learned), depth)
-        return Pathway(links).outputs(self._read(X), self._threads)
+        fitted = self._learned
+        return fitted.route(_depth(fitted, depth), 0).outputs(self._read(X), self._threads)
 
-    def fit_transform(self, X: Any, y: Any = None) -> NDArray[np.float32]:
-        return self.fit(X).transform(X)
+    def fit_transform(self, X: Any, y: Any = None, **options: Any) -> NDArray[np.float32]:
+        return self.fit(X, y, **options).transform(X)
 
     def inverse_transform(self, H: Any, depth: int | None = None) -> NDArray[Any]:
         """The visible means, given values of hidden layer `depth`, or of the last."""
-        links, table = _to_depth(_generation(self._learned), depth), Table.of(H, "H")
-        table.require_columns(links[-1].hidden.n_columns)
-        return Pathway([], links[::-1]).outputs(table, self._threads)
+        fitted, table = self._learned, Table.of(H, "H")
+        falling = fitted.route(0, _depth(fitted, depth))
+        table.require_columns(falling.source.n_columns)
+        return falling.outputs(table, self._threads)
 
     def reconstruct(self, X: Any, depth: int | None = None) -> NDArray[Any]:
         """`inverse_transform(transform(X, depth), depth)`."""
         fitted = self._learned
-        up, down = _to_depth(_recognition(fitted), depth), _to_depth(_generation(fitted), depth)
-        return Pathway(up, down[::-1]).outputs(self._read(X), self._threads)
+        depth = _depth(fitted, depth)
+        return fitted.route(depth, depth).outputs(self._read(X), self._threads)
 
     def sample(self, n: int = 1) -> NDArray[Any]:
         """n visible states: the top RBM at equilibrium, and then a draw of each layer below."""
         fitted = self._learned
         states = self._top(fitted).sample(n)
-        if not (links := _generation(fitted)[:-1]):
+        if len(fitted.rbms) == 1:
             return states
-        key = self._stream.next_key()
-        return Pathway([], links[::-1]).outputs(Table(states), self._threads, key=key)
+        falling = fitted.route(0, len(fitted.rbms) - 1)
+        return falling.outputs(Table(states), self._threads, key=self._stream.next_key())
 
     def lower_bound(
         self, X: Any, n_draws: int = 16, log_partition: LogPartition | float | None = None
@@ -155,30 +175,46 @@ class DBN(Stack, saved_as="DBN"):
         `log_partition` is the top RBM's. It is `rbms_[-1].log_partition()` unless it is given.
         """
         fitted, table = self._learned, self._read(X)
-        n_draws, top = integer("n_draws", n_draws, 1), self._top(fitted)
-        Pathway(_recognition(fitted)[:1]).dataset(table, self._threads, refused=found.REAL)
-        if len(fitted.rbms) == 1:
-            return top.log_likelihood(table, log_partition)
-        links = _recognition(fitted)[:-1], _generation(fitted)[:-1]
-        bound = unnormalised_bound(table, *links, top, n_draws, self._stream.seed, self._threads)
-        return bound - float(top.log_partition() if log_partition is None else log_partition)
+        n_draws, depth = integer("n_draws", n_draws, 1), len(fitted.rbms)
+        rising, bounds = fitted.route(depth, 0), np.zeros(table.n_rows)
+        if depth == 1:
+            rising.dataset(table, self._threads)  # refuses NaN, as deeper networks do
+            return self._top(fitted).log_likelihood(table, log_partition)
+        falling, key = fitted.route(0, depth - 1), (self._stream.seed, RandomStream.SCORING)
+        for block in rising.source.blocks(table):
+            part = bounds[block.first : block.first + len(block)]
+            flags = unnormalised_bounds(
+                rising.network, falling.network, block, n_draws, key, part, self._threads
+            )
+            rising.check(table, flags, found.REAL | found.OUTSIDE)
+        if log_partition is None:
+            log_partition = self._top(fitted).log_partition()
+        return bounds - (falling.down[-1].log_sigma.sum() + float(log_partition))
 
     def _top(self, fitted: FittedStack) -> RBM:
         """On the threads that the network has now. It shares the original's stream and cache."""
         return copy.copy(fitted.rbms[-1]).set_params(n_threads=self.n_threads)
 
 
-def _recognition(fitted: FittedStack) -> list[Parameters]:
-    """The upward links, from the data up. Those that up-down has not untied are the RBMs'."""
-    untied = fitted.tuned.up if fitted.tuned else []
-    return untied + fitted.parameters[len(untied) :]
+def _depth(fitted: FittedStack, depth: int | None) -> int:
+    return len(fitted.rbms) if depth is None else integer("depth", depth, 1, len(fitted.rbms))
 
 
-def _generation(fitted: FittedStack) -> list[Parameters]:
-    """The downward links, also from the data up."""
-    untied = fitted.tuned.down[::-1] if fitted.tuned else []
-    return untied + fitted.parameters[len(untied) :]
+def upside_down(lower: Parameters, n_hidden: int, key: Key) -> Parameters:
+    """An RBM whose visible states have the distribution of `lower`'s hidden ones.
 
-
-def _to_depth(links: list[Parameters], depth: int | None) -> list[Parameters]:
-    return links if depth is None else links[: integer("depth", depth, 1, len(links))]
+    On top of `lower` it leaves the likelihood as it was, and the bound equal to it, so whatever
+    it then learns from samples raises both. Units past `lower`'s number start nearly unconnected.
+    """
+    weights, visible_bias, hidden_bias, _ = lower.reported
+    n_spare = n_hidden - len(weights)
+    shape = Shape(lower.hidden, Coding(["bernoulli"] * n_hidden))
+    spare = streams.normals(key, len(hidden_bias) * n_spare).reshape(len(hidden_bias), n_spare)
+    spare *= WEIGHT_SPREAD
+    return Parameters.from_reported(
+        shape,
+        np.hstack([weights.T, spare]),
+        hidden_bias - spare.sum(1) / 2,
+        np.pad(visible_bias, (0, n_spare)),
+        np.empty(0),
+    )

@@ -2,25 +2,27 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import flag, integer, is_auto, number, optional_function
+from .._checks import flag, is_auto, number, optional_function
 from .._core import streams
+from .._epochs import run_epochs
 from .._layers.dataset import summarise
 from .._layers.parameters import Parameters
-from .._model import Key, NotFittedError, RandomStream, shuffled
-from .._progress import ProgressBar
+from .._model import Key, NotFittedError, shuffled
 from .._restricted.model import RBM
 from .._storage import Tree
 from .._table import Table
+from .fitted import FittedStack
 from .pathway import Order, Pathway
 from .plan import Plan
-from .stack import FittedStack, Stack, survey_complete
-from .tuner import Examples, Tuner, shown
+from .progress import Progress
+from .stack import Growth, Stack, survey_complete
+from .tuner import Examples, Tuner
 
 PRETRAINING_BATCH = 100
 LEAST_PRETRAINING_UPDATES = 1000
@@ -65,16 +67,25 @@ class FeedForward(Stack):
             raise NotFittedError(f"this {type(self).__name__} is only pretrained: call fit first")
         return fitted.tuned
 
+    def _resumed(self, resume: bool) -> FittedStack | None:
+        """The model, if its fine-tuning is to carry on."""
+        fitted = self._fitted
+        return fitted if flag("resume", resume) and fitted and fitted.progress else None
+
     def _fit(
         self,
         training: Examples,
         validation: Examples | None,
         callback: Callable[[Self], object] | None,
+        resume: bool,
         targets: Tree,
     ) -> None:
         """`targets` goes to the fitted model."""
         optional_function("callback", callback)
-        table, stream = training.table, RandomStream.seeded(self.random_state)
+        table, earlier, resumed = training.table, self._fitted, self._resumed(resume)
+        is_growing = earlier is not None and not (earlier.tuned or earlier.pretrained)
+        growth = self._growth(resume and (is_growing or resumed is not None))
+        stream, weights = growth.stream, training.weights
         if validation:
             validation.table.require_columns(table.n_columns, table.column_names)
             validation.table.require_data()
@@ -82,33 +93,54 @@ class FeedForward(Stack):
         else:
             training, validation = self._hold_out(training, stream.seed)
         plan = self._plan(len(training.rows), table.n_columns)
-        patience = max(10, plan.n_epochs // 4)
-        if not is_auto(self.patience):
-            patience = integer("patience", self.patience, 1)
-        pretrained = bool(rbms := self._pretrained(table))
-        if not pretrained:
-            self._train_stack(table, rbms, stream)
-        stack = [
-            enlivened(rbm._learned.parameters, (stream.seed, stream.INITIAL + depth))
-            for depth, rbm in enumerate(rbms)
-        ]
-        pathway = Pathway(stack, self._descent(stack, training, targets))
-        tuner = Tuner(pathway, training, validation, plan, stream.seed, self._threads)
 
-        def publish(tuned: Pathway) -> None:
-            fitted = FittedStack(rbms, pretrained, tuned, list(tuner.history), targets)
+        if resumed and resumed.progress:
+            self._read(table)
+            if len(resumed.rbms) != len(self.layers):
+                raise ValueError("layers has changed: train without resume, to start afresh")
+            start, progress = resumed, resumed.progress.copy()
+        else:
+            pretrained = bool(rbms := self._pretrained(table))
+            start = FittedStack(
+                rbms or self._grow(table, growth, weights), pretrained, targets=targets
+            )
+            stack = [
+                enlivened(parameters, (stream.seed, stream.INITIAL + (depth << 32)))
+                for depth, parameters in enumerate(start.parameters)
+            ]
+            progress = Progress(Pathway(stack, self._descent(stack, training, targets)))
+        history = list(start.history)
+        tuner = Tuner(progress, history, training, validation, plan, stream.seed, self._threads)
+
+        def publish(progress: Progress, tuned: Pathway) -> None:
+            fitted = replace(start, tuned=tuned, history=list(history), progress=progress)
             self._stream, self._fitted = stream, fitted
 
+        def report() -> object:
+            snapshot = progress.copy()
+            publish(snapshot, snapshot.pathway)
+            return callback and callback(self)
+
+        label, epochs = type(self).__name__, range(progress.n_epochs, plan.n_epochs)
         try:
-            with ProgressBar(type(self).__name__, plan.n_epochs, self.verbose) as bar:
-                while len(tuner.history) < plan.n_epochs and tuner.n_epochs_since_best < patience:
-                    bar.update(len(tuner.history) + 1, shown(tuner.run_epoch()))
-                    if callback:
-                        publish(pathway.copy())
-                        if callback(self):
-                            break
+            run_epochs(
+                label, epochs, tuner.run_epoch, callback and report, self.verbose, tuner.is_stale
+            )
         finally:
-            publish(tuner.best or pathway)
+            progress.pathway.network.settle()  # in case Ctrl-C came just before the tuner did it
+            publish(progress, progress.best.state if progress.best else progress.pathway)
+
+    def _grow(self, table: Table, growth: Growth, weights: NDArray[np.float32] | None) -> list[RBM]:
+        """Trains the stack. Ctrl-C keeps the layers so far, unless they would oust a network."""
+        try:
+            self._train_stack(table, growth, weights)
+        except KeyboardInterrupt:
+            if self._fitted and self._fitted.tuned:  # whose own run is not the one to resume
+                self._fitted = replace(self._fitted, progress=None)
+            else:
+                self._publish_stack(growth, pretrained=False)
+            raise
+        return growth.rbms
 
     def _descent(
         self, stack: list[Parameters], training: Examples, targets: Tree
@@ -119,9 +151,7 @@ class FeedForward(Stack):
     def _plan(self, n_rows: int, n_columns: int) -> Plan:
         sizes = self._sizes()
         dropout = dict(enumerate(self._dropout_rates(n_columns, len(sizes))))
-        return Plan.decide(
-            self, n_rows, [n_columns, *sizes, 1], self._DECAY_TIMES_ROWS, dropout=dropout
-        )
+        return Plan.decide(self, n_rows, max(sizes), self._DECAY_TIMES_ROWS, dropout=dropout)
 
     def _dropout_rates(self, n_columns: int, n_hidden_layers: int) -> list[float]:
         """Of the input, and then of each logistic layer of the stack."""
@@ -162,7 +192,9 @@ class FeedForward(Stack):
             examples._replace(rows=np.sort(order[held])),
         )
 
-    def _rbm_defaults(self, rbm: RBM, table: Table) -> dict[str, Any]:
+    def _rbm_defaults(
+        self, rbm: RBM, table: Table, weights: NDArray[np.float32] | None
+    ) -> dict[str, Any]:
         """Backpropagation wants features that keep the input, more than a good density."""
         defaults: dict[str, Any] = {"algorithm": "cd", "k": 1, "batch_size": PRETRAINING_BATCH}
         if np.ndim(rbm.learning_rate) == 0:  # a sequence sets the epochs itself
@@ -171,7 +203,7 @@ class FeedForward(Stack):
                 LEAST_PRETRAINING_EPOCHS, math.ceil(LEAST_PRETRAINING_UPDATES / n_batches)
             )
         if "gaussian" in np.atleast_1d(rbm.visible):  # standardised inputs suit one learning rate
-            defaults["sigma"] = summarise(table, np.arange(table.n_columns), None).spread
+            defaults["sigma"] = summarise(table, np.arange(table.n_columns), weights).spread
         return defaults
 
 
@@ -181,10 +213,14 @@ def enlivened(parameters: Parameters, key: Key) -> Parameters:
     An RBM learns nothing from independent columns, and yet a target may depend on them.
     """
     parameters = parameters.copy()
-    shape, packed = parameters.shape, parameters.machine.weights
-    weights = shape.unpack("weights", packed)
-    lacking = np.maximum(0, LEAST_WEIGHT_NORM**2 - np.einsum("ij,ij->j", weights, weights))
-    noise = streams.normals(key, weights.size).reshape(weights.shape)
-    noise *= np.sqrt(lacking / len(weights))
-    packed += shape.pack("weights", noise)
+    visible, (seed, call) = parameters.visible, key
+    is_used = np.bincount(visible.slots, minlength=visible.n_slots).astype(np.float32)
+    for index, panel in enumerate(parameters.machine.weights):  # [visible slot][hidden unit]
+        lacking = np.maximum(0, LEAST_WEIGHT_NORM**2 - np.einsum("ij,ij->j", panel, panel))
+        lacking[parameters.hidden.n_units - index * len(lacking) :] = 0
+        if lacking.any():
+            noise = streams.normals((seed, call + index), panel.size).reshape(panel.shape)
+            noise *= np.sqrt(lacking / visible.n_units)
+            noise *= is_used[:, None]
+            panel += noise
     return parameters

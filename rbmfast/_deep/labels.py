@@ -68,7 +68,10 @@ def _is_missing(label: Any) -> bool:
 
 def codes_of(labels: NDArray[Any], classes: NDArray[Any]) -> NDArray[np.float32]:
     """A column of places in `classes`, with -1 for labels that are not there."""
-    if labels.dtype.kind == classes.dtype.kind == "M":  # tolist depends on a date's unit
-        labels = labels.astype(classes.dtype)
+    kinds = {labels.dtype.kind, classes.dtype.kind}
+    if len(kinds) == 1 and kinds != {"O"}:  # comparable, and so the classes are sorted
+        places = np.searchsorted(classes, labels)
+        places[classes.take(places, mode="clip") != labels] = -1
+        return places.astype(np.float32)[:, None]
     place = {label: code for code, label in enumerate(classes.tolist())}
     return np.array([place.get(label, -1) for label in labels.tolist()], np.float32)[:, None]

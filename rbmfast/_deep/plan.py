@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Self
 
-from .._checks import at_epoch, choice, integer, is_auto, number, per_epoch
-from .._restricted.recipe import MOST_BATCH_VALUES
+from .._checks import at_epoch, choice, is_auto, number
+from .._epochs import count, schedule
 
 LEAST_UPDATES = 3000
 LEAST_EPOCHS = 20
@@ -23,6 +23,7 @@ class Plan:
     optimizer: str = "adam"
     momentum: float = 0.9
     weight_decay: float = 0
+    patience: int = 0
     dropout: dict[int, float] = field(default_factory=dict)
     """By layer, where 0 is the input."""
     squared: bool = False
@@ -31,35 +32,18 @@ class Plan:
     """The share of each label that is spread over all the classes."""
 
     @classmethod
-    def decide(
-        cls, settings: Any, n_rows: int, widths: list[int], prior: float, **decided: Any
-    ) -> Self:
-        """`widths` has the units in each layer, from input to output.
-
-        The automatic weight decay is `prior` divided by the rows.
-        """
+    def decide(cls, settings: Any, n_rows: int, widest: int, prior: float, **decided: Any) -> Self:
+        """`widest` is of the hidden layers. The automatic weight decay is `prior` over the rows."""
         optimizer = choice("optimizer", settings.optimizer, ("sgd", "adam"))
-        if is_auto(settings.batch_size):
-            batch_size = min(max(32, n_rows // 8), 128, n_rows)
-        else:
-            batch_size = min(integer("batch_size", settings.batch_size, 1), n_rows)
-        if batch_size * sum(widths) > MOST_BATCH_VALUES:
-            raise ValueError(
-                f"batch_size times the number of units is past the limit of {MOST_BATCH_VALUES:.2g}"
-            )
-
-        rate_falls = is_auto(settings.learning_rate)
-        if rate_falls:  # a unit's field moves by the sum of its weights' steps
-            rate = min(0.01, 0.1 / math.sqrt(max(widths[1:-1])))
-            rates: tuple[float, ...] = (rate if optimizer == "adam" else 5 * rate,)
-        else:
-            rates = per_epoch("learning_rate", settings.learning_rate)
-        if not is_auto(settings.n_epochs):
-            n_epochs = integer("n_epochs", settings.n_epochs)
-        elif len(rates) > 1:
-            n_epochs = len(rates)
-        else:
-            n_epochs = max(LEAST_EPOCHS, math.ceil(LEAST_UPDATES / math.ceil(n_rows / batch_size)))
+        automatic_batch = min(max(32, n_rows // 8), 128)
+        batch_size = min(count("batch_size", settings.batch_size, automatic_batch), n_rows)
+        rate = min(0.01, 0.1 / math.sqrt(widest))  # a field moves by the sum of its weights' steps
+        rates, rate_falls, n_epochs = schedule(
+            settings.learning_rate,
+            settings.n_epochs,
+            rate if optimizer == "adam" else 5 * rate,
+            max(LEAST_EPOCHS, math.ceil(LEAST_UPDATES / math.ceil(n_rows / batch_size))),
+        )
         decay = settings.weight_decay
         return cls(
             rates,
@@ -69,8 +53,14 @@ class Plan:
             optimizer,
             number("momentum", settings.momentum, below=1),
             prior / n_rows if is_auto(decay) else number("weight_decay", decay),
+            count("patience", settings.patience, max(10, n_epochs // 4)),
             **decided,
         )
+
+    @property
+    def n_moments(self) -> int:
+        """The running means that the optimiser keeps for each parameter."""
+        return 2 if self.optimizer == "adam" else int(self.momentum > 0)
 
     @property
     def n_warm_up(self) -> int:

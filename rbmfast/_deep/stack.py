@@ -1,23 +1,26 @@
 """Greedy training, layer by layer, and what the four deep models share because of it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import flag, integer, is_auto
+from .._checks import flag, integer, is_auto, optional_function
 from .._core import rows as found
 from .._core.survey import survey
+from .._epochs import Record
 from .._layers.coding import Coding
-from .._layers.parameters import Parameters
-from .._model import Model, RandomStream, model_from_tree
+from .._model import Model, RandomStream
 from .._restricted.initial import MOST_HIDDEN
 from .._restricted.model import RBM
 from .._storage import Tree
 from .._table import BLOCK_VALUES, Table
-from .pathway import Activities, Pathway
+from .activities import Activities
+from .fitted import FittedStack
+from .pathway import Pathway
 
 MOST_LAYERS = 100
 SET_BY_THE_STACK = ("n_hidden", "visible", "hidden", "random_state", "n_threads")
@@ -26,50 +29,14 @@ LEAST_CONTRAST = 0.1
 """Data in [0, 1] with less than this share of a Bernoulli unit's variance are taken as real."""
 
 
-@dataclass(frozen=True)
-class FittedStack:
-    rbms: list[RBM]
-    pretrained: bool
-    """By the user's own call, so that `fit` starts from these RBMs."""
-    tuned: Pathway | None = None
-    history: list[dict[str, float]] = field(default_factory=list)
-    """Of the fine-tuning."""
-    targets: Tree = field(default_factory=dict)
-    """What it takes to return predictions in the form in which the targets came."""
+@dataclass
+class Growth:
+    """A stack in training. Its last RBM may be unfinished, or not even begun."""
 
-    @property
-    def parameters(self) -> list[Parameters]:
-        return [rbm._learned.parameters for rbm in self.rbms]
-
-    def to_tree(self) -> Tree:
-        return vars(self) | {
-            "rbms": [rbm._to_tree() for rbm in self.rbms],
-            "tuned": self.tuned and self.tuned.to_tree(),
-        }
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        rbms = [rbm for rbm in map(model_from_tree, tree["rbms"]) if isinstance(rbm, RBM)]
-        if not rbms or len(rbms) != len(tree["rbms"]):
-            raise ValueError("its layers are not RBMs")
-        fitted = cls(
-            rbms,
-            flag("pretrained", tree["pretrained"]),
-            None if tree["tuned"] is None else Pathway.from_tree(tree["tuned"]),
-            [dict(record) for record in tree["history"]],
-            dict(tree["targets"]),
-        )
-        _ = Pathway(fitted.parameters).network  # refuses layers that do not fit
-        if fitted.tuned:
-            pairs = zip(fitted.tuned.up, fitted.parameters, strict=False)
-            if len(fitted.tuned.up) > len(rbms) or not (
-                fitted.tuned.up and fitted.tuned.down and all(same_units(*pair) for pair in pairs)
-            ):
-                raise ValueError("its fine-tuned layers do not match its RBMs")
-        return fitted
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return self.from_tree, (self.to_tree(),)
+    stream: RandomStream
+    rbms: list[RBM] = field(default_factory=list)
+    draws: RandomStream = field(default_factory=lambda: RandomStream(0))
+    """Of samples for the last RBM to learn from."""
 
 
 @dataclass(eq=False, repr=False)
@@ -92,7 +59,7 @@ class Stack(Model[FittedStack]):
         return list(self._learned.rbms)
 
     @property
-    def history_(self) -> list[dict[str, float]]:
+    def history_(self) -> list[Record]:
         """One record for each epoch of fine-tuning. Each of `rbms_` has its own."""
         return self._learned.history
 
@@ -104,10 +71,16 @@ class Stack(Model[FittedStack]):
     def feature_names_in_(self) -> NDArray[np.object_]:
         return self._learned.rbms[0].feature_names_in_
 
-    def pretrain(self, X: Any) -> Self:
-        """Trains the RBMs on unlabelled rows. Every later `fit` starts from them."""
+    def pretrain(
+        self, X: Any, *, callback: Callable[[Self], object] | None = None, resume: bool = False
+    ) -> Self:
+        """Trains the RBMs on unlabelled rows. Every later `fit` starts from them.
+
+        `callback(model)` runs after each epoch of each RBM, and stops training by returning true.
+        With `resume`, an unfinished stack carries on.
+        """
         with self._fitting():
-            self._replace_stack(Table.of(X), pretrained=True)
+            self._replace_stack(Table.of(X), True, callback, flag("resume", resume))
         return self
 
     def _pretrained(self, table: Table) -> list[RBM]:
@@ -116,43 +89,93 @@ class Stack(Model[FittedStack]):
             return []
         if [rbm.n_hidden for rbm in self._fitted.rbms] != self._sizes():
             raise ValueError(
-                "layers has changed since pretrain, or pretrain was interrupted: call it again"
+                "layers has changed since pretrain, or pretrain was stopped: call it again, or"
+                " resume it"
             )
         self._read(table).require_data()
         return self._fitted.rbms
 
-    def _replace_stack(self, table: Table, pretrained: bool) -> None:
-        rbms: list[RBM] = []
-        stream = RandomStream.seeded(self.random_state)
-        try:
-            self._train_stack(table, rbms, stream)
-        finally:  # Ctrl-C keeps the layers so far
-            if rbms := [rbm for rbm in rbms if rbm._fitted]:
-                self._stream, self._fitted = stream, FittedStack(rbms, pretrained)
+    def _replace_stack(
+        self,
+        table: Table,
+        pretrained: bool,
+        callback: Callable[[Self], object] | None,
+        resume: bool,
+    ) -> None:
+        optional_function("callback", callback)
+        growth = self._growth(resume)
+        if resume and self._fitted and self._fitted.tuned:  # so the stack was finished
+            return
 
-    def _train_stack(self, table: Table, rbms: list[RBM], stream: RandomStream) -> None:
-        """Appends each RBM to `rbms` as its training starts."""
+        def report() -> object:
+            self._publish_stack(growth, pretrained)
+            return callback and callback(self)
+
+        try:
+            self._train_stack(table, growth, None, report if callback else None)
+        finally:  # Ctrl-C keeps the layers so far
+            self._publish_stack(growth, pretrained)
+
+    def _growth(self, resume: bool) -> Growth:
+        if not (resume and self._fitted):
+            return Growth(RandomStream.seeded(self.random_state))
+        rbms = self._fitted.rbms
+        if [rbm.n_hidden for rbm in rbms] != self._sizes()[: len(rbms)]:
+            raise ValueError("layers has changed: train without resume, to start afresh")
+        return Growth(replace(self._stream), list(rbms), RandomStream(0, self._fitted.n_draws))
+
+    def _publish_stack(self, growth: Growth, pretrained: bool) -> None:
+        if rbms := [copy.copy(rbm) for rbm in growth.rbms if rbm._fitted]:
+            fitted = FittedStack(rbms, pretrained, n_draws=growth.draws.n_calls)
+            self._stream, self._fitted = growth.stream, fitted
+
+    def _train_stack(
+        self,
+        table: Table,
+        growth: Growth,
+        weights: NDArray[np.float32] | None = None,
+        callback: Callable[[], object] | None = None,
+    ) -> None:
+        """Finishes the last RBM of `growth`, if it has any, and then adds the others."""
         table.require_data()
-        sizes = self._sizes()
+        if growth.rbms:
+            self._read(table)
+        sizes, rbms = self._sizes(), growth.rbms
         settings = layer_settings(self.rbm_settings, len(sizes))
         flags = survey_complete(table, self._threads)
         visible = visible_type(table, flags) if is_auto(self.visible) else self.visible
-        for depth, size in enumerate(sizes):
-            rbm = self._new_rbm(size, depth, stream).set_params(
+        stopped = False
+
+        def report(_: RBM) -> bool:
+            nonlocal stopped
+            stopped = bool(callback and callback())
+            return stopped
+
+        for depth in range(max(0, len(rbms) - 1), len(sizes)):
+            rbm = self._new_rbm(sizes[depth], depth, growth.stream).set_params(
                 visible="bernoulli" if depth else visible,
                 hidden=self._TOP_UNITS if depth == len(sizes) - 1 else "bernoulli",
                 **settings[depth],
             )
-            rbm.set_params(**self._rbm_defaults(rbm, table) | settings[depth])
-            below = [lower._learned.parameters for lower in rbms]
-            rbms.append(rbm)
-            if below:
-                self._train_upper_layer(rbm, table, below)
-            else:
-                rbm.fit(table)
+            rbm.set_params(**self._rbm_defaults(rbm, table, weights) | settings[depth])
+            n_draws = 0
+            if depth < len(rbms):
+                rbm._stream, rbm._fitted = replace(rbms[depth]._stream), rbms[depth]._learned
+                n_draws = growth.draws.n_calls
+            rows, draws = table, replace(RandomStream.seeded(rbm.random_state), n_calls=n_draws)
+            if depth:
+                below = Pathway([lower._learned.parameters for lower in rbms[:depth]])
+                rows = self._prepare_upper_layer(rbm, table, below, draws)
+            rbms[depth:], growth.draws = [rbm], draws
+            rbm.fit(rows, None, weights, callback=report if callback else None, resume=True)
+            if stopped:
+                break
 
-    def _train_upper_layer(self, rbm: RBM, table: Table, below: list[Parameters]) -> None:
-        rbm.fit(Activities(table, Pathway(below), self._threads))
+    def _prepare_upper_layer(
+        self, rbm: RBM, table: Table, below: Pathway, draws: RandomStream
+    ) -> Table:
+        """Returns what it is to learn from."""
+        return Activities(table, below, self._threads)
 
     def _new_rbm(self, n_hidden: int, depth: int, stream: RandomStream) -> RBM:
         return RBM(
@@ -162,7 +185,9 @@ class Stack(Model[FittedStack]):
             verbose=self.verbose,
         )
 
-    def _rbm_defaults(self, rbm: RBM, table: Table) -> dict[str, Any]:
+    def _rbm_defaults(
+        self, rbm: RBM, table: Table, weights: NDArray[np.float32] | None
+    ) -> dict[str, Any]:
         """Where this model wants something other than the RBM's own."""
         return {}
 
@@ -185,12 +210,12 @@ class Stack(Model[FittedStack]):
     def _fitted_from_tree(self, tree: Tree) -> FittedStack:
         return FittedStack.from_tree(tree)
 
-
-def same_units(one: Parameters, other: Parameters) -> bool:
-    return all(
-        (a.types, a.n_units) == (b.types, b.n_units)
-        for a, b in ((one.visible, other.visible), (one.hidden, other.hidden))
-    )
+    @classmethod
+    def _migrate_from_format_1(cls, tree: Tree) -> None:
+        if tree["fitted"] is not None:
+            tree["fitted"] |= {"progress": None, "n_draws": 0}
+            for rbm in tree["fitted"]["rbms"]:
+                RBM._migrate_from_format_1(rbm)
 
 
 def layer_settings(setting: Any, n_layers: int) -> list[dict[str, Any]]:

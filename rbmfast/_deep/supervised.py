@@ -15,10 +15,13 @@ from .._restricted.model import RBM
 from .._storage import Tree
 from .._table import Table
 from .feedforward import FeedForward
+from .fitted import FittedStack
 from .labels import classes_in, codes_of, one_per_row, read_labels
 from .plan import Plan
-from .stack import FittedStack
 from .tuner import Examples
+
+LEAST_CLASS_WEIGHT = 1e-3
+"""In rows. It keeps the first bias of a class with no weight finite."""
 
 
 class Supervised(FeedForward):
@@ -27,18 +30,25 @@ class Supervised(FeedForward):
         X: Any,
         y: Any,
         *,
+        sample_weight: ArrayLike | None = None,
         validation: tuple[Any, Any] | None = None,
         callback: Callable[[Self], object] | None = None,
+        resume: bool = False,
     ) -> Self:
         """Pretrains on X, unless `pretrain` was called, and then fine-tunes by backpropagation.
 
         `validation=(X, y)` is scored after each epoch, stops training early, and picks the
         model to keep. `callback(model)` runs after each epoch, and stops it by returning true.
+        With `resume`, an unfinished run carries on until it has had `n_epochs` in all.
         """
         with self._fitting():
             table = Table.of(X)
             table.require_data()
-            form = self._form_of(y, table.n_rows)
+            resumed = self._resumed(resume)
+            form = resumed.targets if resumed else self._form_of(y, table.n_rows)
+            training = self._examples(table, y, form)
+            if (weights := row_weights(sample_weight, table.n_rows)) is not None:
+                training = training._replace(rows=np.flatnonzero(weights), weights=weights)
             held_out = None
             if validation is not None:
                 if not (isinstance(validation, tuple | list) and len(validation) == 2):
@@ -46,7 +56,7 @@ class Supervised(FeedForward):
                 held_out = self._examples(
                     Table.of(validation[0], "validation X"), validation[1], form
                 )
-            self._fit(self._examples(table, y, form), held_out, callback, form)
+            self._fit(training, held_out, callback, resume, form)
         return self
 
     def _examples(self, table: Table, y: Any, form: Tree) -> Examples:
@@ -64,9 +74,16 @@ class Supervised(FeedForward):
         pathway, table = self._pathway(fitted), self._read(X)
         return pathway.outputs(table, self._threads, probabilities=probabilities), fitted.targets
 
-    def _rbm_defaults(self, rbm: RBM, table: Table) -> dict[str, Any]:
+    def _scored(self, X: Any) -> Table:
+        table = self._read(X)
+        table.require_data()
+        return table
+
+    def _rbm_defaults(
+        self, rbm: RBM, table: Table, weights: NDArray[np.float32] | None
+    ) -> dict[str, Any]:
         # Centred units are on half of the time. Uncentred ones grow sparse, and need fewer labels.
-        return super()._rbm_defaults(rbm, table) | {"centered": False}
+        return super()._rbm_defaults(rbm, table, weights) | {"centered": False}
 
 
 def output_link(units: Coding, top: Parameters, bias: Any, sigma: Any = ()) -> Parameters:
@@ -94,7 +111,7 @@ class DBNClassifier(Supervised, saved_as="DBNClassifier"):
     def predict(self, X: Any) -> NDArray[Any]:
         """The likeliest label of each row."""
         codes, form = self._outputs(X)
-        return form["classes"][codes[:, 0]]
+        return form["classes"].take(codes[:, 0])
 
     def predict_proba(self, X: Any) -> NDArray[np.float32]:
         """For each row, the probability of each of `classes_`."""
@@ -102,10 +119,11 @@ class DBNClassifier(Supervised, saved_as="DBNClassifier"):
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """The share of rows whose label is predicted."""
-        self._read(X).require_data()
-        codes, form = self._outputs(X)
+        codes, form = self._outputs(self._scored(X))
         right = codes == codes_of(read_labels(y, len(codes)), form["classes"])
-        return float(np.average(right[:, 0], weights=row_weights(sample_weight, len(codes))))
+        if (weights := row_weights(sample_weight, len(codes))) is None:
+            return np.count_nonzero(right) / len(right)
+        return float(np.average(right[:, 0], weights=weights.astype(np.float64)))
 
     def _plan(self, n_rows: int, n_columns: int) -> Plan:
         smoothing = number("label_smoothing", self.label_smoothing, below=1)
@@ -118,13 +136,16 @@ class DBNClassifier(Supervised, saved_as="DBNClassifier"):
         labels = read_labels(y, n_rows)
         codes = codes_of(labels, form["classes"])
         if (codes < 0).any():
-            raise ValueError(f"validation has the label {labels[codes.argmin()]}, which y lacks")
+            raise ValueError(
+                f"the label {labels[codes.argmin()]} is not one of those first given in y"
+            )
         return codes
 
     def _descent(
         self, stack: list[Parameters], training: Examples, targets: Tree
     ) -> list[Parameters]:
-        counts = np.bincount(np.asarray(training.targets, np.int64)[:, 0])
+        codes = np.asarray(training.targets, np.int64)[:, 0]
+        counts = np.maximum(np.bincount(codes, training.weights), LEAST_CLASS_WEIGHT)
         units = Coding(["categorical"], np.array([len(counts)]))
         return [output_link(units, stack[-1], np.log(counts / counts.mean()))]
 
@@ -151,13 +172,16 @@ class DBNRegressor(Supervised, saved_as="DBNRegressor"):
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """R squared, averaged over the targets."""
-        self._read(X).require_data()
-        predicted, form = self._outputs(X)
+        predicted, form = self._outputs(self._scored(X))
         wanted = self._encode(y, len(predicted), form)
         weights = row_weights(sample_weight, len(wanted))
-        gaps = wanted - wanted[0]  # so that a constant target has no variance at all
-        residual = np.average((wanted - predicted) ** 2, 0, weights)
-        variance = np.average((gaps - np.average(gaps, 0, weights)) ** 2, 0, weights)
+        predicted -= wanted
+        wanted -= wanted[0].copy()  # so that a constant target has no variance at all
+        wanted -= np.average(wanted, 0, weights)
+        residual, variance = (
+            np.einsum("ri,ri->i", gaps, gaps if weights is None else gaps * weights[:, None])
+            for gaps in (predicted, wanted)
+        )
         unexplained = np.divide(residual, variance, out=np.sign(residual), where=variance > 0)
         return float(1 - unexplained.mean())
 
@@ -176,7 +200,8 @@ class DBNRegressor(Supervised, saved_as="DBNRegressor"):
         self, stack: list[Parameters], training: Examples, targets: Tree
     ) -> list[Parameters]:
         n_targets = targets["n_targets"]
-        mean, spread = summarise(Table(training.targets, "y"), np.arange(n_targets), None)
+        table = Table(training.targets, "y")
+        mean, spread = summarise(table, np.arange(n_targets), training.weights)
         return [output_link(Coding(["gaussian"] * n_targets), stack[-1], mean, spread)]
 
     def _fitted_from_tree(self, tree: Tree) -> FittedStack:

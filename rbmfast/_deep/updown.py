@@ -16,92 +16,112 @@ from numpy.typing import NDArray
 
 from .._core.backprop import Backpropagation
 from .._core.rows import Rows
-from .._layers.parameters import Parameters
+from .._epochs import Record
 from .._model import RandomStream, shuffled
-from .._restricted.model import RBM
 from .._table import Table
+from .fitted import FittedStack
 from .pathway import Order, Pathway
 from .plan import Plan
-from .tuner import settle
+from .progress import Progress
 
 BATCHES_PER_DRAW = 10
+KEYS_PER_DRAW = 256
+"""More than a draw takes: one for each link, and one for the top RBM."""
 
 
 class UpDown:
-    """Works on copies. The links are listed from the data up."""
+    """Works on copies of `fitted`'s links and top RBM."""
 
     def __init__(
         self,
+        fitted: FittedStack,
+        resume: bool,
         table: Table,
-        recognition: list[Parameters],
-        generation: list[Parameters],
-        top: RBM,
         plan: Plan,
         k: int,
-        stream: RandomStream,
+        seed: int,
         n_threads: int,
     ) -> None:
-        self.table, self.plan, self.k = table, plan, k
-        self.stream, self.n_threads = stream, n_threads
-        self.up = [Pathway([p.copy()]) for p in recognition]
-        self.down = [Pathway([], [p.copy()]) for p in generation]
-        self.engines = {
-            link: Backpropagation(link.network, plan, stream.next_key(), n_threads)
-            for link in self.up + self.down
+        self.fitted, self.history = fitted, list(fitted.history)
+        self.table, self.plan, self.k, self.seed, self.n_threads = table, plan, k, seed, n_threads
+        depth = len(fitted.rbms) - 1
+        earlier = fitted.progress if resume else None
+        self.progress = progress = (earlier or Progress(fitted.route(depth, depth))).copy()
+        progress.use_moments(plan.n_moments)
+        self.up = [Pathway([link]) for link in progress.pathway.up]
+        self.down = [Pathway([], [link]) for link in progress.pathway.down]
+        self.engines = {  # they have no dropout, and so no use for a key
+            link: Backpropagation(
+                link.network, plan, [moments], (0, 0), progress.n_updates, n_threads
+            )
+            for link, moments in zip(self.up + self.down, progress.moments, strict=True)
         }
         self.rows = self.up[0].dataset(table, n_threads).rows
-        self.given_top = top
-        self.top = copy.copy(top).set_params(batch_size=plan.batch_size, n_threads=n_threads)
-        self.top._stream = stream
-        self.n_epochs = 0
+        self.top = copy.copy(fitted.rbms[-1])
+        self.top.set_params(batch_size=plan.batch_size, n_threads=n_threads)
 
-    def run_epoch(self, number: int) -> dict[str, float]:
-        """Returns the epoch's entry in the history, where it has this number."""
-        start, length = time.perf_counter(), BATCHES_PER_DRAW * self.plan.batch_size
-        order = shuffled(self.rows, self.stream.seed, number)
-        rate, change = self.plan.rate(self.n_epochs, len(order))
-        wake = sleep = 0.0
+    def run_epoch(self) -> Record:
+        """Finishes the current epoch, and returns its entry in the history."""
+        start, progress, size = time.perf_counter(), self.progress, self.plan.batch_size
+        number = len(self.history) + 1
+        order = shuffled(self.rows, self.seed, number)
+        rate, change = self.plan.rate(progress.n_epochs, len(order))
+        n_rows = max(1, len(order) - progress.n_rows_into_epoch)
+        for engine in self.engines.values():
+            engine.total_loss = 0
         try:
-            for first in range(0, len(order), length):
-                rate_now = rate + change * (first // self.plan.batch_size)
-                losses = self._learn(order[first : first + length], rate_now)
-                wake, sleep = wake + losses[0], sleep + losses[1]
+            while (first := progress.n_rows_into_epoch) < len(order):
+                rows = order[first : first + BATCHES_PER_DRAW * size]
+                # Noise goes by place, so that sampling in a callback cannot disturb it.
+                stream = RandomStream((self.seed + number) % 2**64, KEYS_PER_DRAW * first)
+                self._learn(rows, rate + change * (first // size), stream)
+                progress.n_rows_into_epoch += len(rows)
+                progress.n_updates = self.engines[self.up[0]].n_updates
         finally:
-            for link in self.engines:
-                settle(link, self.n_epochs, rate)
-        self.n_epochs += 1
-        return {
+            progress.settle(rate)
+        record = {
             "epoch": number,
-            "wake_loss": wake / len(order),
-            "sleep_loss": sleep / len(order),
+            "wake_loss": sum(self.engines[link].total_loss for link in self.down) / n_rows,
+            "sleep_loss": sum(self.engines[link].total_loss for link in self.up) / n_rows,
             "learning_rate": rate,
             "seconds": time.perf_counter() - start,
         }
+        progress.n_epochs, progress.n_rows_into_epoch = progress.n_epochs + 1, 0
+        self.history.append(record)
+        return record
 
-    def _learn(self, rows: Order, rate: float) -> tuple[float, float]:
-        states, wake, sleep = self.table.dense(rows), 0.0, 0.0
-        for up, down in zip(self.up, self.down, strict=True):
-            states, loss = self._teach(up, down, Table(states), rate)
-            wake += loss
-        self.top.set_params(learning_rate=rate).partial_fit(states)
-        states = self.top.gibbs(states, self.k)
-        for up, down in zip(self.up[::-1], self.down[::-1], strict=True):
-            states, loss = self._teach(down, up, Table(states), rate)
-            sleep += loss
-        return wake, sleep
+    def _learn(self, rows: Order, rate: float, stream: RandomStream) -> None:
+        states, top = self.table.dense(rows), self.top
+        for up, down in zip(self.up, self.down[::-1], strict=True):
+            states = self._teach(up, down, Table(states), rate, stream)
+        n_epochs = self.fitted.rbms[-1]._learned.n_epochs  # a draw is not one of the RBM's epochs
+        top._stream, top._fitted = stream, replace(top._learned, history=[], n_epochs=n_epochs)
+        states = top.set_params(learning_rate=rate).partial_fit(states).gibbs(states, self.k)
+        for down, up in zip(self.down, self.up[::-1], strict=True):
+            states = self._teach(down, up, Table(states), rate, stream)
 
     def _teach(
-        self, teacher: Pathway, pupil: Pathway, causes: Table, rate: float
-    ) -> tuple[NDArray[Any], float]:
+        self, teacher: Pathway, pupil: Pathway, causes: Table, rate: float, stream: RandomStream
+    ) -> NDArray[Any]:
         """Samples through one link, and trains the opposite link to undo that."""
-        effects = teacher.outputs(causes, self.n_threads, key=self.stream.next_key())
+        effects = teacher.outputs(causes, self.n_threads, key=stream.next_key())
         inputs = Rows(teacher.in_engine_order(effects))
         targets = Rows(pupil.in_engine_order(causes.data))
-        return effects, self.engines[pupil].run(inputs, targets, 0, rate, 0)
+        self.engines[pupil].run(inputs, targets, None, 0, rate, 0)
+        return effects
 
-    def result(self) -> tuple[Pathway, RBM]:
-        """The links, up and then down, and the top RBM with its own settings and history."""
-        top = copy.copy(self.given_top)
-        top._fitted = replace(self.top._learned, history=top.history_)
-        up, down = [link.up[0] for link in self.up], [link.down[0] for link in self.down]
-        return Pathway(up, down[::-1]), top
+    def result(self, progress: Progress) -> FittedStack:
+        """With the links of `progress`. The top RBM keeps its own settings and history."""
+        *lower, top = self.fitted.rbms
+        top = copy.copy(top)
+        top._fitted = replace(
+            self.top._learned, history=list(top.history_), n_epochs=top._learned.n_epochs
+        )
+        history = list(self.history)
+        return replace(
+            self.fitted,
+            rbms=[*lower, top],
+            tuned=progress.pathway,
+            history=history,
+            progress=progress,
+        )

@@ -69,6 +69,18 @@ def test_mixed_columns_come_back_in_their_places(rng):
     assert (net.reconstruct(data)[:, 1] == kind).all()
 
 
+def test_reconstruction_error_is_in_the_units_of_mixed_data(rng):
+    data = np.c_[1e25 * rng.normal(size=300), rng.integers(100, size=300), X, 2.0 * X[:, 0] - 1]
+    types = ["gaussian", "categorical", *["bernoulli"] * 20, "spin"]
+    for columns in slice(None), slice(1, None):  # the first would hide the others
+        net = DeepAutoencoder([16, 4], visible=types[columns], n_epochs=30, **QUICK)
+        gaps = net.fit(data[:, columns]).reconstruct(data[:, columns]) - data[:, columns]
+        gaps[:, -22] = gaps[:, -22] != 0
+        assert 0 < gaps[:, -22].mean() < 1
+        errors = net.reconstruction_error(data[:, columns])
+        assert_allclose(errors**0.5, (gaps**2).sum(1) ** 0.5, atol=1e-5 * errors.mean() ** 0.5)
+
+
 def test_denoising_with_validation():
     net = DeepAutoencoder([16, 8, 3], dropout=0.1, input_dropout=0.3, n_epochs=30, **QUICK)
     net.fit(X[:200], validation=X[200:])

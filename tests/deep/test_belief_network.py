@@ -4,7 +4,8 @@ from networks import QUICK, patterns, twin_dbn
 from numpy.testing import assert_allclose, assert_array_equal
 
 from rbmfast import DBN, RBM
-from rbmfast._deep import pathway
+from rbmfast._deep import activities
+from rbmfast._deep.pathway import Pathway
 from rbmfast._model import RandomStream
 from rbmfast._table import Table
 from rbmfast.reference import deep, units
@@ -29,7 +30,7 @@ def dbn(request):
 @pytest.mark.parametrize("streamed", [False, True])
 def test_each_layer_is_an_rbm_on_the_activities_below(monkeypatch, streamed):
     if streamed:
-        monkeypatch.setattr(pathway, "STREAMED_VALUES", 1000)
+        monkeypatch.setattr(activities, "STREAMED_VALUES", 1000)
     settings = [
         {"n_epochs": 2},
         {"n_epochs": 3, "algorithm": "cd", "batch_size": 32},
@@ -77,6 +78,22 @@ def test_bound_matches_enumeration(dbn):
     assert_allclose(dbn.lower_bound(STATES, n_draws=8000), bound, atol=0.025)
 
 
+def test_the_references_sampled_bound_matches_enumeration(dbn, rng):
+    up, down, top = twin_dbn(dbn)
+    sampled = deep.sampled_bound(up, down, top, STATES, 4000, rng) - top.log_partition()
+    assert_allclose(sampled, deep.log_likelihood(up, down, top, STATES, bound=True), atol=0.06)
+
+
+@pytest.mark.parametrize("n_draws", [1, 7, 33])
+def test_bound_of_wide_layers_matches_the_reference(isa, rng, n_draws, many_cpus):
+    data, _ = patterns(1500, 150, 5)
+    net = tiny([70, 130, 9], 3).fit(data)
+    ours = net.set_params(n_threads=1).lower_bound(data, n_draws, 0)
+    assert_array_equal(net.set_params(n_threads=3).lower_bound(data, n_draws, 0), ours)
+    gaps = ours - deep.sampled_bound(*twin_dbn(net), data * 1.0, 2, rng)
+    assert abs(gaps.mean()) < 4 * gaps.std() / len(gaps) ** 0.5 < 1
+
+
 def test_bound_of_a_row_does_not_depend_on_its_company(dbn):
     scores = dbn.lower_bound(X)
     assert_allclose(dbn.lower_bound(X[[7] * 6].astype(float)), scores[7], atol=1e-5)
@@ -122,18 +139,17 @@ def test_variational_stacking_starts_at_the_likelihood_and_raises_it():
 
 def test_sampled_activities_are_drawn_afresh():
     net = tiny([4], 20).fit(X)
-    links = pathway.Pathway(net._learned.parameters)
-    activities = pathway.Activities(Table(X), links, 1, RandomStream(0))
-    draws = [activities.dense(slice(5)) for _ in range(2000)]
+    table = activities.Activities(Table(X), net._learned.route(1, 0), 1, RandomStream(0))
+    draws = [table.dense(np.arange(5)) for _ in range(2000)]
     assert set(np.unique(draws)) == {0, 1}
     assert_allclose(np.mean(draws, 0), net.transform(X[:5]), atol=0.05)
-    top = RBM(2, n_epochs=0).fit(activities)._learned.parameters
-    assert pathway.Pathway([top]).dataset(activities, 1).packed is None  # no one draw is kept
+    top = RBM(2, n_epochs=0).fit(table)._learned.parameters
+    assert Pathway([top]).dataset(table, 1).packed is None  # no one draw is kept
 
 
 def test_up_down_raises_the_likelihood_and_the_bound():
     net = tiny([4, 4, 4], 30).fit(X)
-    settings, history = net.rbms_[-1].get_params(), net.rbms_[-1].history_
+    settings, history = net.rbms_[-1].get_params(), list(net.rbms_[-1].history_)
 
     def scores():
         return [deep.log_likelihood(*twin_dbn(net), X * 1.0, bound).mean() for bound in (0, 1)]
@@ -146,6 +162,16 @@ def test_up_down_raises_the_likelihood_and_the_bound():
     assert [record["epoch"] for record in net.history_] == list(range(1, 151))
     assert net.history_[-1]["wake_loss"] < net.history_[0]["wake_loss"]
     assert (net.rbms_[-1].get_params(), net.rbms_[-1].history_) == (settings, history)
+
+
+def test_up_down_learns_as_the_references_does(rng):
+    net = tiny([4, 4], 5).fit(X)
+    twin, before = twin_dbn(net), net.lower_bound(X).mean()
+    for _ in range(60):
+        deep.up_down(*twin, X * 1.0, rng, 0.01, 100, 5, optimizer="adam", centered=True)
+    theirs = deep.log_likelihood(*twin, X * 1.0, bound=True).mean()
+    assert theirs > before + 0.3
+    assert net.fine_tune(X, 60, learning_rate=0.01).lower_bound(X).mean() > theirs - 0.15
 
 
 def test_up_down_that_diverges_leaves_the_model(rng):

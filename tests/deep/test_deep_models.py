@@ -2,7 +2,6 @@
 
 import copy
 import pickle
-import signal
 import subprocess
 import sys
 import tracemalloc
@@ -259,24 +258,6 @@ def test_progress_is_shown_when_asked(model, capsys):
     assert [line.split()[0] for line in lines] == ["RBM", "RBM", model.__name__]
     assert "2/2" in lines[-1]
     assert "loss" in lines[-1]
-
-
-@pytest.mark.parametrize("n_threads", [1, 2])
-def test_ctrl_c_leaves_a_usable_model(model, n_threads, many_cpus):
-    data, labels = patterns(2000, 100)
-    net = model([200, 100], n_threads=n_threads, **QUICK).pretrain(data)
-    if model is not DBN:
-        net.set_params(n_epochs=10**6, patience=10**6)
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.3)
-        with pytest.raises(KeyboardInterrupt):
-            net.fine_tune(data, 10**6) if model is DBN else net.fit(data, labels)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
-    assert np.isfinite(outputs(net, data)).all()
-    assert_array_equal(outputs(pickle.loads(pickle.dumps(net)), data), outputs(net, data))
 
 
 def test_memory_does_not_grow_with_rows_times_width(model):

@@ -86,6 +86,26 @@ def test_pretraining_on_unlabelled_rows_helps_a_few_labels():
     assert both.score(data[1000:], labels[1000:]) > alone.score(data[1000:], labels[1000:]) + 0.05
 
 
+def test_sample_weights_set_the_odds_and_the_mean():
+    same, labels = np.ones((300, 2)), np.arange(300) % 3
+    weights = np.array([3, 1, 0])[labels]
+    net = classifier(dropout=0, input_dropout=0).fit(same, labels, sample_weight=weights)
+    assert_allclose(net.predict_proba(same[:1]), [[0.75, 0.25, 0]], atol=0.01)
+    net = regressor(early_stopping=False).fit(same, 100.0 * labels, sample_weight=weights)
+    assert net.predict(same[:1]) == pytest.approx(25, abs=1)
+
+
+@pytest.mark.parametrize("model", [classifier, regressor])
+def test_rows_of_no_weight_are_left_out(model, rng):
+    data = X * 3.0
+    weights, padded = np.repeat([7, 0], [300, 50]), np.r_[data, 100 * rng.random((50, 12))]
+    net = model().fit(padded, np.r_[y, y[:50]], sample_weight=weights)
+    for ours, theirs in zip(net.weights_, model().fit(data, y).weights_, strict=True):
+        assert_allclose(ours, theirs, atol=1e-4)
+    with pytest.raises(ValueError, match="sample_weight"):
+        model().fit(X, y, sample_weight=-y)
+
+
 def test_each_fit_starts_afresh():
     net = classifier().pretrain(X)
     first = net.fit(X, y).predict_proba(X)
@@ -186,7 +206,7 @@ def test_early_stopping_holds_out_its_own_rows(rng):
     assert last["validation_error"] > 0.3
     assert last["validation_error"] * 50 == pytest.approx(round(last["validation_error"] * 50))
     assert "validation_loss" not in classifier(n_epochs=1).fit(X, y).history_[0]
-    with pytest.raises(ValueError, match="validation has the label 7"):
+    with pytest.raises(ValueError, match="the label 7 is not one of"):
         classifier().fit(X, y, validation=(X[:1], [7]))
 
 

@@ -1,0 +1,92 @@
+"""Everything that a deep network has learned, and its form in a file."""
+
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from .._cached import cached_property
+from .._checks import flag, integer
+from .._epochs import Record
+from .._layers.parameters import Parameters
+from .._model import model_from_tree
+from .._restricted.model import RBM
+from .._storage import Tree
+from .pathway import Pathway
+from .progress import Progress
+
+
+@dataclass(frozen=True)
+class FittedStack:
+    rbms: list[RBM]
+    pretrained: bool
+    """By the user's own call, so that `fit` starts from these RBMs."""
+    tuned: Pathway | None = None
+    history: list[Record] = field(default_factory=list)
+    """Of the fine-tuning."""
+    targets: Tree = field(default_factory=dict)
+    """What it takes to return predictions in the form in which the targets came."""
+
+    # The rest lets training carry on exactly where it stopped.
+    progress: Progress | None = None
+    n_draws: int = 0
+    """Of samples for the last RBM to learn from."""
+
+    @property
+    def parameters(self) -> list[Parameters]:
+        return [rbm._learned.parameters for rbm in self.rbms]
+
+    def route(self, n_up: int, n_down: int) -> Pathway:
+        """From the data up through `n_up` links, and then down to the data through `n_down`.
+
+        Links that fine-tuning has not untied are the RBMs'.
+        """
+        tied = self.parameters
+        known = self._routes.get((n_up, n_down))
+        if known is None or known[0] != tied:  # users can reach the RBMs, and train them further
+            up, down = (self.tuned.up, self.tuned.down[::-1]) if self.tuned else ([], [])
+            up, down = up + tied[len(up) :], down + tied[len(down) :]
+            known = self._routes[n_up, n_down] = tied, Pathway(up[:n_up], down[:n_down][::-1])
+        return known[1]
+
+    @cached_property
+    def _routes(self) -> dict[tuple[int, int], tuple[list[Parameters], Pathway]]:
+        return {}
+
+    def to_tree(self) -> Tree:
+        return {
+            "rbms": [rbm._to_tree() for rbm in self.rbms],
+            "pretrained": self.pretrained,
+            "tuned": self.tuned and self.tuned.to_tree(),
+            "history": self.history,
+            "targets": self.targets,
+            "progress": self.tuned and self.progress and self.progress.to_tree(self.tuned),
+            "n_draws": self.n_draws,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        rbms = [rbm for rbm in map(model_from_tree, tree["rbms"]) if isinstance(rbm, RBM)]
+        if not rbms or len(rbms) != len(tree["rbms"]):
+            raise ValueError("its layers are not RBMs")
+        stack = Pathway([rbm._learned.parameters for rbm in rbms])
+        _ = stack.network  # refuses layers that do not fit
+        tuned = progress = None
+        if tree["tuned"] is not None:
+            tuned = Pathway.from_tree(tree["tuned"])
+            if not (
+                tuned.up and tuned.down and tuned.form[0] == stack.form[0][: 2 * len(tuned.up)]
+            ):
+                raise ValueError("its fine-tuned layers do not match its RBMs")
+            if tree["progress"] is not None:
+                progress = Progress.from_tree(tree["progress"], tuned)
+        return cls(
+            rbms,
+            flag("pretrained", tree["pretrained"]),
+            tuned,
+            [dict(record) for record in tree["history"]],
+            dict(tree["targets"]),
+            progress,
+            integer("n_draws", tree["n_draws"], most=2**60),
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_tree, (self.to_tree(),)

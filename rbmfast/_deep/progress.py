@@ -1,0 +1,113 @@
+"""How far fine-tuning has come: all that it takes to carry on from there."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import finite_array, integer, number
+from .._core.layer import PANEL_WIDTH
+from .._epochs import DIVERGED, Best, divergence
+from .._layers.coding import Coding
+from .._layers.parameters import aligned_copy, aligned_zeros
+from .._storage import Tree
+from .pathway import Pathway
+
+COUNTERS = ("n_updates", "n_epochs", "n_rows_into_epoch")
+LARGEST_MOMENT = float(np.finfo(np.float32).max)
+
+
+@dataclass
+class Progress:
+    pathway: Pathway
+    """The latest weights."""
+    moments: list[NDArray[np.float32]] = field(default_factory=list)
+    """The optimiser's, for each link, as `Backpropagation` takes them."""
+    n_updates: int = 0
+    n_epochs: int = 0
+    n_rows_into_epoch: int = 0
+    loss_in_epoch: float = 0.0
+    best: Best[Pathway] | None = None
+
+    def copy(self) -> Self:
+        """One that training may change."""
+        moments = [aligned_copy(array) for array in self.moments]
+        return replace(self, pathway=self.pathway.copy(), moments=moments)
+
+    def use_moments(self, n_moments: int) -> None:
+        """Starts the optimiser afresh, unless it is the one that was in use."""
+        if not self.moments or len(self.moments[0]) != n_moments:
+            self.n_updates = 0
+            self.moments = [_zero_moments(n_moments, *ends) for ends in _ends(self.pathway)]
+
+    def settle(self, rate: float) -> None:
+        """Makes the weights fit to copy or keep after some training, unless they have blown up."""
+        self.pathway.network.settle()
+        links = self.pathway.up + self.pathway.down
+        if max(link.machine.largest_parameter() for link in links) > DIVERGED:
+            raise divergence(self.n_epochs, rate)
+
+    def to_tree(self, tuned: Pathway) -> Tree:
+        """Leaves out `tuned`, which the model saves."""
+
+        def other(pathway: Pathway) -> Tree | None:
+            return None if pathway is tuned else pathway.to_tree()
+
+        links = zip(self.moments, _ends(self.pathway), strict=True)
+        return vars(self) | {
+            "pathway": other(self.pathway),
+            "moments": [[_unpack(each, *ends) for each in moments] for moments, ends in links],
+            "best": self.best and vars(self.best) | {"state": other(self.best.state)},
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree, tuned: Pathway) -> Self:
+        def like_tuned(tree: Tree | None) -> Pathway:
+            pathway = tuned if tree is None else Pathway.from_tree(tree)
+            if pathway.form != tuned.form:
+                raise ValueError("its checkpoint is of another network")
+            return pathway
+
+        progress = cls(like_tuned(tree["pathway"]))
+        for name in COUNTERS:
+            setattr(progress, name, integer(name, tree[name], most=2**60))
+        progress.loss_in_epoch = number("loss_in_epoch", tree["loss_in_epoch"], least=-np.inf)
+        n_moments = integer("the number of moments", len(tree["moments"][0]), most=2)
+        for moments, ends in zip(tree["moments"], _ends(tuned), strict=True):
+            progress.moments.append(_zero_moments(n_moments, *ends))
+            for packed, plain in zip(progress.moments[-1], moments, strict=True):
+                _pack(plain, packed, *ends)
+        if (best := tree["best"]) is not None:
+            figures = tuple(map(float, best["figures"]))
+            n_epochs = integer("the best epoch", best["n_epochs"])
+            progress.best = Best(like_tuned(best["state"]), figures, n_epochs)
+        return progress
+
+
+def _ends(pathway: Pathway) -> Iterator[tuple[Coding, Coding]]:
+    return pairwise(pathway.layers)
+
+
+def _zero_moments(n_moments: int, source: Coding, target: Coding) -> NDArray[np.float32]:
+    return aligned_zeros(n_moments, (source.n_slots + 1) * target.n_slots)
+
+
+def _places(source: Coding, target: Coding) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """A weight's place in a moment is the sum of these two, for its source and for its target."""
+    panels, columns = np.divmod(target.slots, PANEL_WIDTH)
+    return source.slots[:, None] * PANEL_WIDTH, panels * source.n_slots * PANEL_WIDTH + columns
+
+
+def _unpack(packed: NDArray[np.float32], source: Coding, target: Coding) -> Tree:
+    weights = packed[np.add(*_places(source, target))]
+    return {"weights": weights, "bias": packed[-target.n_slots :][target.slots]}
+
+
+def _pack(tree: Tree, packed: NDArray[Any], source: Coding, target: Coding) -> None:
+    weights = finite_array("a moment", tree["weights"], (source.n_units, target.n_units))
+    bias = finite_array("a moment", tree["bias"], (target.n_units,))
+    packed[np.add(*_places(source, target))] = weights.clip(-LARGEST_MOMENT, LARGEST_MOMENT)
+    packed[-target.n_slots :][target.slots] = bias.clip(-LARGEST_MOMENT, LARGEST_MOMENT)
