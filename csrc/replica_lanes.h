@@ -25,12 +25,7 @@ INLINE vuint lane_places(int v)
 #define WITH_WIDTH(name) JOIN(name, JOIN_BITS(epi, FIELD_BITS))
 
 #if FIELD_BITS == 16
-INLINE __mmask32 whole_mask(__mmask32 word)
-{
-    __asm__("" : "+k"(word)); /* or the compiler loads it by way of an integer register */
-    return word;
-}
-#define LANES_SET(word, v) ((void)(v), whole_mask(word))
+#define LANES_SET(word, v) ((void)(v), (__mmask32)(word))
 #else /* testing a broadcast word is faster than loading its parts into mask registers */
 #define LANES_SET(word, v) \
     JOIN(WITH_WIDTH(_mm512_test), mask)(_mm512_set1_epi32((int)(word)), (__m512i)lane_places(v))
@@ -48,6 +43,15 @@ INLINE vfield add_where(uint32_t word, int v, vfield sum, vfield x)
     return (vfield)WITH_WIDTH(_mm512_mask_add)(old, LANES_SET(word, v), old, (__m512i)x);
 }
 
+/* The same, for a word that lies in memory. */
+INLINE vfield add_where_at(const uint32_t *word, int v, vfield sum, vfield x)
+{
+    if (FIELD_BITS > 16) return add_where(*word, v, sum, x);
+    __mmask32 lanes; /* the compiler would load it by way of an integer register */
+    __asm__("kmovd %1, %0" : "=k"(lanes) : "m"(*word));
+    return add_where(lanes, v, sum, x);
+}
+
 INLINE uint32_t below_bits(vfield a, vfield b)
 {
     return JOIN(WITH_WIDTH(_mm512_cmplt), mask)((__m512i)a, (__m512i)b);
@@ -55,11 +59,17 @@ INLINE uint32_t below_bits(vfield a, vfield b)
 
 #else
 
+/* For 16-bit lanes, from the half of the word that covers vector v. */
+INLINE vfield lanes_set_in_half(uint16_t half, int v)
+{
+    vfield places = (vfield)(0x20001u << (2 * lane_index() + (uint32_t)v * FIELD_LANES % 16));
+    return (places & (field)half) == places;
+}
+
 INLINE vfield lanes_set(uint32_t word, int v)
 {
     if (FIELD_BITS > 16) return (vfield)((lane_places(v) & word) == lane_places(v));
-    vfield places = (vfield)(0x20001u << 2 * lane_index()); /* two lanes in each 32 bits */
-    return (places & (field)(word >> v * FIELD_LANES)) == places;
+    return lanes_set_in_half((uint16_t)(word >> v * FIELD_LANES / 16 * 16), v);
 }
 
 INLINE vfield pick(uint32_t word, int v, vfield yes, vfield no)
@@ -72,14 +82,31 @@ INLINE vfield add_where(uint32_t word, int v, vfield sum, vfield x)
     return sum + (lanes_set(word, v) & x);
 }
 
+INLINE vfield add_where_at(const uint32_t *word, int v, vfield sum, vfield x)
+{
+    if (FIELD_BITS > 16) return add_where(*word, v, sum, x);
+    uint16_t half;
+    memcpy(&half, (const char *)word + v * FIELD_LANES / 16 * 2, sizeof half);
+    return sum + (lanes_set_in_half(half, v) & x);
+}
+
 INLINE uint32_t below_bits(vfield a, vfield b)
 {
-    if (FIELD_BITS == 32) return (uint32_t)mask_bits((vint)(a < b));
-    typedef int8_t vbytes __attribute__((vector_size(FIELD_LANES)));
-    vbytes below = __builtin_convertvector(a < b, vbytes);
-    vuint padded = {0};
-    memcpy(&padded, &below, sizeof below);
-    return (uint32_t)nonzero_bytes(padded);
+    vfield below = a < b;
+#if FIELD_BITS == 32
+    return (uint32_t)mask_bits((vint)below);
+#elif LANES == 8 && FIELD_BITS == 16
+    __m128i first = _mm256_castsi256_si128((__m256i)below);
+    return _mm_movemask_epi8(_mm_packs_epi16(first, _mm256_extracti128_si256((__m256i)below, 1)));
+#elif LANES == 8
+    return _mm256_movemask_pd((__m256d)below);
+#elif defined(__SSE2__) && FIELD_BITS == 16
+    return _mm_movemask_epi8(_mm_packs_epi16((__m128i)below, _mm_setzero_si128()));
+#elif FIELD_BITS == 16
+    return vaddvq_u16((uint16x8_t)below & (uint16x8_t){1, 2, 4, 8, 16, 32, 64, 128});
+#else
+    return (uint32_t)((below[0] & 1) | (below[1] & 2));
+#endif
 }
 
 #endif

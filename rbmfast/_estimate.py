@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import Protocol, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,9 +60,15 @@ class LogPartition:
         return self.value
 
 
-def lengthened(
-    estimate_in: Callable[[int], LogPartition], n_steps: int, budget: float, tolerance: float
-) -> LogPartition:
+class Estimate(Protocol):
+    @property
+    def stderr(self) -> float: ...
+
+
+E = TypeVar("E", bound=Estimate)
+
+
+def lengthened(estimate_in: Callable[[int], E], n_steps: int, budget: float, tolerance: float) -> E:
     """Ever longer runs of AIS, until the standard error is in tolerance or the budget of steps
     for them all has no room for one that is twice as long."""
     while True:

@@ -32,20 +32,15 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: igno
     minimum. Given `beta_range` or `beta_schedule`, each read is the last state of its chain.
     """
 
+    parameters: dict[str, list[str]] = None  # type: ignore[assignment]
+    properties: dict[str, Any] = None  # type: ignore[assignment]
+    n_threads: int | None = None
+
     def __init__(self, n_threads: int | None = None) -> None:
         self.n_threads = n_threads
-        keywords = list(inspect.signature(SimulatedAnnealingSampler.sample).parameters)[2:-1]
-        self._parameters: dict[str, list[str]] = {keyword: [] for keyword in keywords}
-        self._parameters["beta_schedule_type"] = ["beta_schedule_options"]
-        self._properties = {"beta_schedule_options": SCHEDULE_TYPES}
-
-    @property
-    def parameters(self) -> dict[str, list[str]]:
-        return self._parameters
-
-    @property
-    def properties(self) -> dict[str, Any]:
-        return self._properties
+        self.parameters = {keyword: [] for keyword in _KEYWORDS}
+        self.parameters["beta_schedule_type"] = ["beta_schedule_options"]
+        self.properties = {"beta_schedule_options": SCHEDULE_TYPES}
 
     def sample(
         self,
@@ -74,8 +69,9 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: igno
         # As with dwave-samplers, np.random.seed makes a call without a seed repeatable.
         seed = np.random.randint(2**31) if seed is None else seed  # noqa: NPY002
         stream = RandomStream.seeded(_count("seed", seed, least=0, most=2**32 - 1))
-        network = _network(bqm)
-        n_reads, start = self._starts(bqm, num_reads, initial_states, initial_states_generator)
+        labels = _labels(bqm)
+        network = _network(bqm, labels)
+        n_reads, start = _starts(labels, num_reads, initial_states, initial_states_generator)
 
         repeats = _count("num_sweeps_per_beta", num_sweeps_per_beta, least=1)
         optimising = beta_range is None and beta_schedule is None
@@ -118,15 +114,15 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: igno
                 batches.append(chains.states()[:n_kept])
                 if n_kept:
                     break
-            states = np.concatenate(batches)
+            states = np.concatenate(batches) if len(batches) > 1 else batches[0]
         energies = network.energies(states, n_threads, settle=optimising and n_steps > 0)
         sampled = time.perf_counter_ns()
 
-        if beta_range is None and beta_schedule is None:
+        if optimising:
             beta_range = [1 / temperature for temperature in cooling.temperature_range]
         info = {"beta_range": beta_range, "beta_schedule_type": beta_schedule_type}
         result = dimod.SampleSet.from_samples(  # type: ignore[no-untyped-call]
-            (states, bqm.variables), bqm.vartype, energies, info
+            (states, labels), bqm.vartype, energies, info, sort_labels=False
         )
         result.info["timing"] = {
             "preprocessing_ns": prepared - began,
@@ -135,30 +131,10 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: igno
         }
         return result
 
-    def _starts(
-        self, bqm: Any, num_reads: Any, initial_states: Any, generator: str
-    ) -> tuple[int, States | None]:
-        """The number of reads, and their first states unless all are random."""
-        choice("initial_states_generator", generator, ("none", "tile", "random"))
-        n_reads = None if num_reads is None else _count("num_reads", num_reads, least=1)
-        rows = np.empty((0, len(bqm.variables)), np.int8)
-        if initial_states is not None:
-            rows = _initial_rows(bqm, initial_states)
-        n_reads = n_reads or len(rows) or 1
-        if len(rows) < {"none": n_reads, "tile": 1, "random": 0}[generator]:
-            raise ValueError(
-                f"{len(rows)} initial states are too few for {n_reads} reads with"
-                f" initial_states_generator={generator!r}"
-            )
-        if not len(rows):
-            return n_reads, None
-        start = rows[np.arange(n_reads) % len(rows)]
-        if generator == "random":
-            start[len(rows) :] = 0
-        return n_reads, start
-
 
 Neal = SimulatedAnnealingSampler
+
+_KEYWORDS = list(inspect.signature(SimulatedAnnealingSampler.sample).parameters)[2:-1]
 
 
 def _count(name: str, value: Any, least: int, most: int = MOST_SWEEPS) -> int:
@@ -168,24 +144,55 @@ def _count(name: str, value: Any, least: int, most: int = MOST_SWEEPS) -> int:
     return integer(name, int(value), least, most)
 
 
-def _network(bqm: Any) -> Network:
-    vectors = bqm.to_numpy_vectors(sort_labels=False)
+def _labels(bqm: Any) -> list[Any]:
+    """In order if they have one, so that equal models give equal samples."""
+    try:
+        return sorted(bqm.variables)
+    except TypeError:
+        return list(bqm.variables)
+
+
+def _network(bqm: Any, labels: list[Any]) -> Network:
+    vectors = bqm.to_numpy_vectors(labels)
     linear = np.asarray(vectors.linear_biases, np.float64)
     left, right = (np.asarray(ends, np.int32) for ends in vectors.quadratic[:2])
     couplings = np.asarray(vectors.quadratic.biases, np.float64)
     for values, ends in ((linear, [range(len(linear))]), (couplings, [left, right])):
         if not np.isfinite(values).all():
             k = int(np.argmin(np.isfinite(values)))
-            labels = " and ".join(repr(bqm.variables[end[k]]) for end in ends)
-            raise ValueError(f"biases must be finite, but that of {labels} is {values[k]}")
+            names = " and ".join(repr(labels[end[k]]) for end in ends)
+            raise ValueError(f"biases must be finite, but that of {names} is {values[k]}")
     offset = number("the offset", float(vectors.offset), least=-math.inf)
     return Network(linear, left, right, couplings, offset, bqm.vartype is dimod.SPIN)
 
 
-def _initial_rows(bqm: Any, initial_states: Any) -> States:
+def _starts(
+    labels: list[Any], num_reads: Any, initial_states: Any, generator: str
+) -> tuple[int, States | None]:
+    """The number of reads, and their first states unless all are random."""
+    choice("initial_states_generator", generator, ("none", "tile", "random"))
+    n_reads = None if num_reads is None else _count("num_reads", num_reads, least=1)
+    rows = np.empty((0, len(labels)), np.int8)
+    if initial_states is not None:
+        rows = _initial_rows(labels, initial_states)
+    n_reads = n_reads or len(rows) or 1
+    if len(rows) < {"none": n_reads, "tile": 1, "random": 0}[generator]:
+        raise ValueError(
+            f"{len(rows)} initial states are too few for {n_reads} reads with"
+            f" initial_states_generator={generator!r}"
+        )
+    if not len(rows):
+        return n_reads, None
+    start = rows[np.arange(n_reads) % len(rows)]
+    if generator == "random":
+        start[len(rows) :] = 0
+    return n_reads, start
+
+
+def _initial_rows(variables: list[Any], initial_states: Any) -> States:
     """In the order of the model's variables. They may be of either vartype."""
     values, labels = dimod.as_samples(initial_states)
-    if bqm.variables ^ labels:
+    if set(variables) != set(labels):
         raise ValueError("initial_states must have the same variables as the model")
     wrong = (values != 1) & (values != (-1 if (values == -1).any() else 0))
     if wrong.any():
@@ -195,7 +202,7 @@ def _initial_rows(bqm: Any, initial_states: Any) -> States:
             f" row {row} is {values[row, column]}"
         )
     columns = {label: column for column, label in enumerate(labels)}
-    ordered = values.take(np.array([columns[label] for label in bqm.variables], np.intp), axis=1)
+    ordered = values.take(np.array([columns[label] for label in variables], np.intp), axis=1)
     return np.where(ordered > 0, np.int8(1), np.int8(-1))
 
 
@@ -241,7 +248,10 @@ def _cooling(
 
 
 def _betas(name: str, values: Any) -> NDArray[np.float64]:
-    betas = np.array(values, np.float64)
+    try:
+        betas = np.array(values, np.float64)
+    except TypeError:
+        betas = np.empty(0)
     if betas.ndim != 1 or not len(betas) or not (betas >= 0).all():
         raise ValueError(f"{name} must be a sequence of numbers, none of them negative or NaN")
     return np.minimum(betas, 1e300)

@@ -11,12 +11,12 @@ INLINE vdouble times_state(uint32_t word, int v, vdouble x, double low)
     return (vdouble)pick(word, v, (vfield)x, (vfield)(x * low));
 }
 
-/* The sum of J s over unit i's neighbours. */
-INLINE void sum_neighbours(const Adjacency *g, const uint32_t *bits, isize i, vdouble *sums,
-                           int n_vectors)
+/* The sum of J s over unit i's entries, up to `end`. */
+INLINE void sum_neighbours(const Adjacency *g, const uint32_t *bits, isize i, isize end,
+                           vdouble *sums, int n_vectors)
 {
     UNROLL for (int v = 0; v < n_vectors; v++) sums[v] = (vdouble){0};
-    for (isize k = g->starts[i]; k < g->starts[i + 1]; k++)
+    for (isize k = g->starts[i]; k < end; k++)
         UNROLL for (int v = 0; v < n_vectors; v++)
             sums[v] += times_state(bits[g->neighbours[k]], v, g->couplings[k] - (vdouble){0}, g->low);
 }
@@ -27,9 +27,9 @@ INLINE void energies_of(const Adjacency g, const Group *group, isize first, isiz
     vdouble total[GROUP_VECTORS], sums[GROUP_VECTORS];
     memcpy(total, energies, sizeof total);
     for (isize i = first; i < stop; i++) {
-        sum_neighbours(&g, group->bits, i, sums, n_vectors);
+        sum_neighbours(&g, group->bits, i, g.middles[i], sums, n_vectors);
         UNROLL for (int v = 0; v < n_vectors; v++)
-            total[v] += times_state(group->bits[i], v, g.linear[i] + 0.5 * sums[v], g.low);
+            total[v] += times_state(group->bits[i], v, g.linear[i] + sums[v], g.low);
     }
     memcpy(energies, total, sizeof total);
 }
@@ -46,7 +46,7 @@ INLINE void gaps_of(const Adjacency g, const Group *group, isize first, isize st
     for (isize i = first; i < stop; i++) {
         vdouble sums[GROUP_VECTORS];
         double lanes[GROUP];
-        sum_neighbours(&g, group->bits, i, sums, n_vectors);
+        sum_neighbours(&g, group->bits, i, g.starts[i + 1], sums, n_vectors);
         memcpy(lanes, sums, n_vectors * sizeof *sums);
         for (int lane = 0; lane < group->n_lanes; lane++)
             out[lane * g.n_units + i] = (g.low - 1) * (g.linear[i] + lanes[lane]);
@@ -67,7 +67,7 @@ INLINE bool descend_in(const Adjacency g, const Group *group, isize first, isize
         double error = (double)(g.starts[i + 1] - g.starts[i]) * (DBL_EPSILON / 2) * g.bounds[i];
         vdouble sums[GROUP_VECTORS];
         uint32_t flips = 0;
-        sum_neighbours(&g, bits, i, sums, n_vectors);
+        sum_neighbours(&g, bits, i, g.starts[i + 1], sums, n_vectors);
         UNROLL for (int v = 0; v < n_vectors; v++) {
             vdouble gain = times_state(bits[i], v, g.linear[i] + sums[v], -1);
             flips |= below_bits((vfield)(gain > error), (vfield){0}) << v * FIELD_LANES;
@@ -84,40 +84,4 @@ static bool descend(const Adjacency *graph, const Group *group, isize first, isi
     return WITH_VECTORS(group->n_lanes, descend_in, *graph, group, first, stop);
 }
 
-static void put_row(const int8_t *restrict row, isize n, int lane, uint32_t *restrict bits,
-                    uint32_t *restrict given)
-{
-    for (isize i = 0; i < n; i++)
-        bits[i] = (bits[i] | (uint32_t)(row[i] > 0) << lane) & ~((uint32_t)(row[i] < 0) << lane);
-    if (given)
-        for (isize i = 0; i < n; i++) given[i] |= (uint32_t)(row[i] != 0) << lane;
-}
-
-static void get_row(const uint32_t *restrict bits, isize n, int lane, int8_t low,
-                    int8_t *restrict row)
-{
-    for (isize i = 0; i < n; i++) row[i] = bits[i] >> lane & 1 ? 1 : low;
-}
-
-static void copy_lanes(const uint32_t *restrict from, isize n, uint32_t lanes, uint32_t *restrict to)
-{
-    for (isize i = 0; i < n; i++) to[i] ^= (to[i] ^ from[i]) & lanes;
-}
-
-static void swap_lanes(uint32_t *restrict a, uint32_t *restrict b, isize n, uint32_t lanes)
-{
-    for (isize i = 0; i < n; i++) {
-        uint32_t change = (a[i] ^ b[i]) & lanes;
-        a[i] ^= change;
-        b[i] ^= change;
-    }
-}
-
-static void count_pairs(const uint32_t *bits, const int32_t *left, const int32_t *right, isize n,
-                        double weight, double *out)
-{
-    for (isize k = 0; k < n; k++) out[k] += weight * __builtin_popcount(bits[left[k]] & bits[right[k]]);
-}
-
-const LandscapeKernels TABLE(landscape) = {add_energies, gaps,       descend,    put_row,
-                                           get_row,      copy_lanes, swap_lanes, count_pairs};
+const LandscapeKernels TABLE(landscape) = {add_energies, gaps, descend};

@@ -17,8 +17,10 @@ typedef struct {
 
 typedef struct {
     isize field_size;
-    /* Fills in the scale, weights, biases and square from the graph. */
-    void (*quantise)(FixedPoint *fixed);
+    /* The scale that suits the graph's bounds. */
+    double (*choose_scale)(const Adjacency *graph);
+    /* Fills in unit i's weights, bias and row of the square. */
+    void (*quantise)(const FixedPoint *fixed, double scale, isize i);
     /* Writes n allowances, rounded up to a multiple of 64. The temperature is in fixed point.
      * `out` needs at least four bytes for each. */
     void (*draw)(const Stream *stream, isize panel, isize n, double temperature, bool heat_bath,

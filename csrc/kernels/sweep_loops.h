@@ -38,27 +38,23 @@ INLINE field nearest(double x) { return (field)(x + copysign(0.5, x)); }
 
 /* For spins s = 2x - 1, the gap -2 (h + sum J s) is -2h + sum 2J - sum 4J x. Rounding J before
  * that sum keeps the symmetry between the two directions exact. */
-static void quantise(FixedPoint *fixed)
+static void quantise(const FixedPoint *fixed, double scale, isize i)
 {
     const Adjacency g = *fixed->graph;
     listed *weights = fixed->weights;
-    field *biases = fixed->biases, *square = fixed->square;
+    field *biases = fixed->biases, *square = fixed->square, total = 0;
+    const isize start = g.starts[i], stop = g.starts[i + 1];
     const bool spin = g.low < 0;
-    fixed->scale = choose_scale(&g);
-    const double scale = fixed->scale * (1 - g.low);
-    for (isize i = 0; i < g.n_units; i++) {
-        const isize start = g.starts[i], stop = g.starts[i + 1];
-        field total = 0;
-        for (isize k = start; k < stop; k++) {
-            field coupling = nearest(g.couplings[k] * scale);
-            weights[k] = to_listed(spin ? -2 * coupling : -coupling);
-            total += coupling;
-        }
-        biases[i] = (spin ? total : 0) - nearest(g.linear[i] * scale);
-        if (square)
-            for (isize k = start; k < stop; k++)
-                square[i * fixed->stride + g.neighbours[k]] = (field)weights[k];
+    scale *= 1 - g.low;
+    for (isize k = start; k < stop; k++) {
+        field coupling = nearest(g.couplings[k] * scale);
+        weights[k] = to_listed(spin ? -2 * coupling : -coupling);
+        total += coupling;
     }
+    biases[i] = (spin ? total : 0) - nearest(g.linear[i] * scale);
+    if (square)
+        for (isize k = start; k < stop; k++)
+            square[i * fixed->stride + g.neighbours[k]] = (field)weights[k];
 }
 
 /* The logistic distribution, from its nearer tail so that both keep their precision. */
@@ -125,17 +121,17 @@ INLINE isize visit_together(const FixedPoint *fixed, const Group *group, const V
         const isize i = visits.units ? visits.units[visit] : visits.first + visit;
         vfield gap[GROUP_VECTORS], cost[GROUP_VECTORS];
         UNROLL for (int v = 0; v < n_vectors; v++) gap[v] = zero + biases[i];
-        isize k = starts[i], stop = starts[i + 1];
-        for (; k + 4 <= stop; k += 4) /* two partial sums hide the adder's latency */
-            UNROLL for (int v = 0; v < n_vectors; v++) {
-                vfield part = add_where(bits[neighbours[k]], v, zero, broadcast(weights[k]));
-                part = add_where(bits[neighbours[k + 1]], v, part, broadcast(weights[k + 1]));
-                part = add_where(bits[neighbours[k + 2]], v, part, broadcast(weights[k + 2]));
-                gap[v] = add_where(bits[neighbours[k + 3]], v, gap[v], broadcast(weights[k + 3])) + part;
+        for (isize k = starts[i], stop = starts[i + 1]; k < stop; k += LIST_STEP) {
+            uint64_t pairs[2]; /* loads are what limits this loop, so each fetches two neighbours */
+            memcpy(&pairs[0], neighbours + k, sizeof *pairs);
+            memcpy(&pairs[1], neighbours + k + 2, sizeof *pairs);
+            UNROLL for (int v = 0; v < n_vectors; v++) { /* two sums hide the adder's latency */
+                vfield part = add_where_at(bits + (uint32_t)pairs[0], v, zero, broadcast(weights[k]));
+                part = add_where_at(bits + (pairs[0] >> 32), v, part, broadcast(weights[k + 1]));
+                part = add_where_at(bits + (uint32_t)pairs[1], v, part, broadcast(weights[k + 2]));
+                gap[v] = add_where_at(bits + (pairs[1] >> 32), v, gap[v], broadcast(weights[k + 3])) + part;
             }
-        for (; k < stop; k++)
-            UNROLL for (int v = 0; v < n_vectors; v++)
-                gap[v] = add_where(bits[neighbours[k]], v, gap[v], broadcast(weights[k]));
+        }
 
         uint32_t flips = 0;
         UNROLL for (int v = 0; v < n_vectors; v++) {

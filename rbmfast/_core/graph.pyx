@@ -3,13 +3,16 @@ from libc.math cimport fabs
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from .graph_native cimport sweep16_tables, sweep32_tables, sweep64_tables
-from .native cimport ceil_div
+from .graph_native cimport LIST_STEP, sweep16_tables, sweep32_tables, sweep64_tables
+from .native cimport PANEL, ceil_div
 
 import numpy as np
 
 cdef enum:
-    DENSE_SHARE = 8  # from one entry in this many, whole rows are added faster than lists
+    # From one entry in this many, whole rows are added faster than lists.
+    FIXED_DENSE_SHARE = 8
+    DENSE_SHARE = 5
+    LEAST_DENSE_UNITS = 16
     CYCLES_PER_THREAD = 400_000  # less work than this does not repay starting one
 
 
@@ -17,57 +20,96 @@ cdef class Graph(Arena):
     """Edge k joins two different units, left[k] and right[k]. No pair may be listed twice."""
 
     def __init__(self, linear, left, right, couplings, bint spin):
-        cdef isize i, j, k, n = len(linear), n_edges = len(couplings)
+        cdef isize i, j, k, at, work = 0, n = len(linear), n_edges = len(couplings)
         cdef Adjacency* g = &self.adjacency
-        cdef const int32_t* lefts = <int32_t*>self.borrow(left, n_edges, sizeof(int32_t))
-        cdef const int32_t* rights = <int32_t*>self.borrow(right, n_edges, sizeof(int32_t))
-        cdef const double* values = <double*>self.borrow(couplings, n_edges, sizeof(double))
-        self.n_entries = 2 * n_edges
+        cdef Arena scratch = Arena()
+        cdef const int32_t* lefts = <int32_t*>scratch.borrow(left, n_edges, sizeof(int32_t))
+        cdef const int32_t* rights = <int32_t*>scratch.borrow(right, n_edges, sizeof(int32_t))
+        cdef const double* values = <double*>scratch.borrow(couplings, n_edges, sizeof(double))
+        cdef const double* fields = <double*>scratch.borrow(linear, n, sizeof(double))
         g.n_units, g.low = n, -1 if spin else 0
-        g.starts = <int64_t*>self.take(n + 2, sizeof(int64_t))
-        g.neighbours = <int32_t*>self.take(self.n_entries, sizeof(int32_t))
-        g.couplings = <double*>self.take(self.n_entries, sizeof(double))
+        g.starts = <int64_t*>self.take(n + 1, sizeof(int64_t))
+        g.middles = <int64_t*>self.take(n, sizeof(int64_t))
         g.linear = <double*>self.take(n, sizeof(double))
         g.bounds = <double*>self.take(n, sizeof(double))
-        memcpy(g.linear, self.borrow(linear, n, sizeof(double)), n * sizeof(double))
 
-        # A counting sort. Each unit's cursor ends where the next unit starts.
-        cdef int64_t* cursors = g.starts + 1
-        for k in range(n_edges):
-            i, j = lefts[k], rights[k]
-            if not (0 <= i < n and 0 <= j < n) or i == j:
-                raise ValueError(f"an edge cannot join units {i} and {j} of {n}")
-            cursors[i + 1] += 1
-            cursors[j + 1] += 1
+        # A counting sort. Each of these counts a unit's neighbours on one side, and then is the
+        # place for the next of them.
+        cdef int64_t* earlier = g.middles
+        cdef int64_t* later = <int64_t*>scratch.take(n, sizeof(int64_t))
+        with nogil:
+            for k in range(n_edges):
+                i, j = min(lefts[k], rights[k]), max(lefts[k], rights[k])
+                if not 0 <= i < j < n:
+                    raise ValueError(f"an edge cannot join units {i} and {j} of {n}")
+                later[i] += 1
+                earlier[j] += 1
+                heed_signals(&work, 1)
+            for i in range(n):
+                at = g.starts[i]
+                g.starts[i + 1] = at + LIST_STEP * ceil_div(earlier[i] + later[i], LIST_STEP)
+                earlier[i], later[i] = at, at + earlier[i]
+                heed_signals(&work, 1)
+        self.n_entries = g.starts[n]
+        g.neighbours = <int32_t*>self.take(self.n_entries, sizeof(int32_t))
+        g.couplings = <double*>self.take(self.n_entries, sizeof(double))
+        with nogil:
+            for k in range(n_edges):
+                i, j = min(lefts[k], rights[k]), max(lefts[k], rights[k])
+                g.neighbours[later[i]], g.couplings[later[i]] = <int32_t>j, values[k]
+                g.neighbours[earlier[j]], g.couplings[earlier[j]] = <int32_t>i, values[k]
+                later[i] += 1
+                earlier[j] += 1
+                heed_signals(&work, 64 if k < n else 1)  # at first, each may touch a new page
+            for i in range(n):
+                for k in range(later[i], g.starts[i + 1]):
+                    g.neighbours[k] = <int32_t>i
+                g.linear[i] = fields[i]
+                self.measure(i)
+                heed_signals(&work, 1 + g.starts[i + 1] - g.starts[i])
+
+    cdef void measure(self, isize i) noexcept nogil:
+        cdef Adjacency* g = &self.adjacency
+        cdef double bound = fabs(g.linear[i])
+        cdef isize k
+        for k in range(g.starts[i], g.starts[i + 1]):
+            bound += fabs(g.couplings[k])
+        g.bounds[i] = bound
+
+    cdef const Square* square(self) except? NULL:
+        """The machine as a matrix, made when first asked for, or NULL if it is sparse."""
+        cdef const Adjacency* g = &self.adjacency
+        cdef isize i, j, k, work = 0, n = g.n_units, width = PANEL * ceil_div(n, PANEL)
+        if n < LEAST_DENSE_UNITS or self.n_entries * DENSE_SHARE < n * n:
+            return NULL
+        if self.dense.graph:
+            return &self.dense
+        cdef Square square = Square(g, NULL, NULL, 0)
+        cdef Arena memory = Arena()  # freed if this is interrupted, or another thread is quicker
+        square.couplings = <double*>memory.take(n * width, sizeof(double))
+        square.linear = <double*>memory.take(width, sizeof(double))
+        cdef double total, scale = 1 - g.low  # s = scale * x + low
         with nogil:
             for i in range(n):
-                cursors[i + 1] += cursors[i]
-            for k in range(n_edges):
-                i, j = lefts[k], rights[k]
-                g.neighbours[cursors[i]], g.couplings[cursors[i]] = <int32_t>j, values[k]
-                g.neighbours[cursors[j]], g.couplings[cursors[j]] = <int32_t>i, values[k]
-                cursors[i] += 1
-                cursors[j] += 1
-            self.measure()
-
-    cdef void measure(self) noexcept nogil:
-        cdef Adjacency* g = &self.adjacency
-        cdef isize i, k
-        cdef double bound
-        for i in range(g.n_units):
-            bound = fabs(g.linear[i])
-            for k in range(g.starts[i], g.starts[i + 1]):
-                bound += fabs(g.couplings[k])
-            g.bounds[i] = bound
+                total = 0
+                for k in range(g.starts[i], g.starts[i + 1]):
+                    j = g.neighbours[k]
+                    square.couplings[(j // PANEL * n + i) * PANEL + j % PANEL] = (
+                        scale * scale * g.couplings[k]
+                    )
+                    total += g.couplings[k]
+                square.linear[i] = scale * (g.linear[i] + g.low * total)
+                square.constant += g.low * (g.linear[i] + g.low * total / 2)
+                heed_signals(&work, n)
+        if not self.dense.graph:
+            self.dense, self.dense_memory = square, memory
+        return &self.dense
 
     def largest_gaps(self):
         """Per unit, a bound on the size of its energy gap."""
         out = np.empty(self.adjacency.n_units)
-        cdef double[::1] view = out
-        cdef isize i
-        for i in range(self.adjacency.n_units):
-            view[i] = (1 - self.adjacency.low) * self.adjacency.bounds[i]
-        return out
+        memcpy(Arena().borrow(out, len(out), sizeof(double)), self.adjacency.bounds, out.nbytes)
+        return (1 - self.adjacency.low) * out
 
 
 cdef class FixedGraph(Arena):
@@ -75,18 +117,22 @@ cdef class FixedGraph(Arena):
 
     def __init__(self, Graph graph not None, int bits):
         cdef FixedPoint* fixed = &self.fixed
-        cdef isize n = graph.adjacency.n_units
+        cdef const Adjacency* g = &graph.adjacency
+        cdef isize i, work = 0, n = g.n_units
         self.graph = graph
         self.kernels = sweep64_tables[isa]
         if bits < 64:
             self.kernels = sweep16_tables[isa] if bits == 16 else sweep32_tables[isa]
-        fixed.graph, fixed.stride = &graph.adjacency, 32 * ceil_div(n, 32)
+        fixed.graph, fixed.stride = g, 32 * ceil_div(n, 32)
         fixed.weights = self.take(graph.n_entries, max(4, self.kernels.field_size))
         fixed.biases = self.take(fixed.stride, self.kernels.field_size)
-        if graph.n_entries * DENSE_SHARE >= n * fixed.stride:
+        if graph.n_entries * FIXED_DENSE_SHARE >= n * fixed.stride:
             fixed.square = self.take(n * fixed.stride, self.kernels.field_size)
         with nogil:
-            self.kernels.quantise(fixed)
+            fixed.scale = self.kernels.choose_scale(g)
+            for i in range(n):
+                self.kernels.quantise(fixed, fixed.scale, i)
+                heed_signals(&work, 1 + g.starts[i + 1] - g.starts[i])
 
 
 cdef Pattern read_pattern(Arena owner, rows, isize n_units) except *:

@@ -1,9 +1,9 @@
 """Independent chains that follow a schedule of temperatures: annealing, sampling and AIS."""
 from libc.math cimport INFINITY, exp
 from libc.stdint cimport int64_t, uint32_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
-from .graph cimport FixedGraph, landscape
+from .graph cimport FixedGraph, replica_rows
 from .graph_native cimport GROUP, Group
 from .graph_sweeps cimport AT_RANDOM, EVENS_FIRST, IN_TURN, Replicas, Sweeper, recount, sweep
 from .native cimport ceil_div, isize, monotonic_seconds
@@ -54,11 +54,14 @@ cdef class Chains(Replicas):
     number k + l. Each chain still sees independent noise, and no two see the same at one unit.
 
     Row r draws the noise of row `first_row + r`, which must be a multiple of 32.
+
+    To `log_weights` each chain adds its log importance weight for the changes of temperature, with
+    energies counted from that of the state with all units off.
     """
 
     cdef bint search
     cdef Schedule schedule
-    cdef isize first_sweep, stop_sweep
+    cdef isize first_row, first_sweep, stop_sweep
     cdef readonly isize n_sweeps_done
     cdef double deadline
     cdef double* log_weights
@@ -67,11 +70,13 @@ cdef class Chains(Replicas):
 
     def __init__(self, FixedGraph graph not None, isize n_rows, key, int n_threads, start=None,
                  clamp=None, bint search=False, bint heat_bath=True, bint random_order=False,
-                 isize first_row=0):
+                 isize first_row=0, log_weights=None):
         cdef isize rank, width = GROUP
         while search and width > 1 and ceil_div(n_rows, width) < n_threads:
             width //= 2
-        self.prepare(graph, n_rows, width, 1 + search, start, clamp, key, n_threads)
+        self.log_weights = <double*>self.borrow(log_weights, n_rows, sizeof(double))
+        self.prepare(graph, n_rows, width, 1 + search, start, clamp, key, n_threads,
+                     search or log_weights is not None)
         self.search, self.first_row = search, first_row
         for rank in range(self.n_threads):
             self.sweepers[rank].heat_bath = heat_bath
@@ -98,23 +103,20 @@ cdef class Chains(Replicas):
                 self.gaps[rank] = self.take(n_lanes * stride, size)
         return 0
 
-    def advance(self, Schedule schedule not None, isize n_sweeps, double seconds=INFINITY,
-                log_weights=None):
-        """Follows the schedule for its next `n_sweeps`, or until the time is up.
-
-        To `log_weights` it adds each chain's log importance weight for the changes of temperature,
-        with energies counted from that of the state with all units off.
-        """
+    def advance(self, Schedule schedule not None, isize n_sweeps, double seconds=INFINITY):
+        """Follows the schedule for its next `n_sweeps`, or until the time is up."""
         self.schedule, self.deadline = schedule, monotonic_seconds() + seconds
         self.first_sweep = self.n_sweeps_done
         self.stop_sweep = self.first_sweep + n_sweeps
-        self.log_weights = <double*>self.borrow(log_weights, self.n_rows, sizeof(double))
         self.advance_all(n_sweeps + 1)
 
     cdef void advance_group(self, Sweeper* sweeper, isize index) noexcept nogil:
         cdef Group group = self.group_at(index, 0), best = self.group_at(index, self.n_copies - 1)
         cdef isize n_flips, row = self.first_row + index * self.width, step = self.first_sweep
         cdef double temperature
+        cdef int64_t unwanted[GROUP]
+        if not group.energies:
+            group.energies = <int64_t*>memset(unwanted, 0, sizeof(unwanted))
         sweeper.stream.row, sweeper.noise_offset = <uint32_t>(row // GROUP), row % GROUP
         sweeper.stream.step = <uint32_t>step
         if not self.started:
@@ -160,4 +162,4 @@ cdef void keep_better(const Group* group, const Group* best, isize n_units) noex
         lanes |= <uint32_t>(group.energies[lane] < best.energies[lane]) << lane
         best.energies[lane] = min(best.energies[lane], group.energies[lane])
     if lanes:
-        landscape().copy_lanes(group.bits, n_units, lanes, best.bits)
+        replica_rows().copy_lanes(group.bits, n_units, lanes, best.bits)

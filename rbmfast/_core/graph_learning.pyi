@@ -5,12 +5,15 @@ from .graph_phases import Phase
 
 class TwoPhase:
     n_updates_done: int
-    values: NDArray[np.float32]
+    state: NDArray[np.float32]
+    clamped: Phase
+    free: Phase
     def __init__(
         self,
         left: NDArray[np.int32],
         right: NDArray[np.int32],
         start: NDArray[np.float32],
+        n_updates_done: int,
         offsets: NDArray[np.float64],
         priors: NDArray[np.float64],
         clamped: Phase,
@@ -20,4 +23,3 @@ class TwoPhase:
         n_threads: int,
     ) -> None: ...
     def run(self, rates: NDArray[np.float64]) -> None: ...
-    def thresholds(self) -> NDArray[np.float64]: ...

@@ -9,13 +9,15 @@ They lie in one vector: each unit's b, then each edge's w.
 """
 from libc.math cimport pow, sqrt
 from libc.stdint cimport int32_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcpy, memset
 
-from .graph cimport FixedGraph, Graph, useful_threads
+from .graph cimport FixedGraph, Graph, heed_signals, useful_threads
 from .graph_native cimport Adjacency
 from .graph_phases cimport Pairs, Phase
-from .graph_sweeps cimport Sweeper, new_sweeper
-from .native cimport PANEL, Member, Parameters, Rule, ceil_div, isize, team_poll, team_wait
+from .graph_sweeps cimport Sweeper, goes_on, new_sweeper
+from .native cimport (
+    ABANDON, FINISH_SOON, PANEL, Member, Parameters, Rule, ceil_div, isize, team_wait,
+)
 from .runtime cimport Task, optimizer
 from .streams cimport open_stream
 
@@ -23,22 +25,28 @@ import numpy as np
 
 cdef enum:
     UPDATES_PER_START = 8  # the barriers of this many cost as much as starting a thread
+    PIECE = 16 * PANEL  # pairs whose means are summed at a time
 
 cdef double MOMENTUM = 0.9, SECOND_MOMENTUM = 0.999, EPSILON = 1e-8
 
 
 cdef class TwoPhase(Task):
-    """Adam on the rule above. Without hidden units, the clamped phase is run only once."""
+    """Adam on the rule above. Without hidden units, the clamped phase is run only once.
+
+    `state` has a row for the parameters, and one for each of Adam's moments. Ctrl-C ends a run
+    between updates, unless one takes long: then it is dropped, but the chains may have moved.
+    """
 
     cdef Graph graph
     cdef FixedGraph fixed
-    cdef Phase clamped, free
+    cdef readonly Phase clamped, free
     cdef Pairs pairs
     cdef int32_t* pair_of_entry
     cdef const double* offsets
     cdef const double* priors
     cdef Parameters parameters
     cdef double* constant  # the clamped means, if no unit is hidden
+    cdef bint knows_constant
     cdef double* difference
     cdef float* gradient
     cdef Sweeper** sweepers
@@ -48,18 +56,21 @@ cdef class TwoPhase(Task):
     cdef const double* rates
     cdef isize n_updates
     cdef readonly isize n_updates_done
-    cdef readonly object values
+    cdef readonly object state
 
-    def __init__(self, left, right, start, offsets, priors, Phase clamped not None,
-                 Phase free not None, double decay, key, int n_threads):
-        cdef isize k, n = len(offsets), count = n + len(left)
+    def __init__(self, left, right, start, isize n_updates_done, offsets, priors,
+                 Phase clamped not None, Phase free not None, double decay, key, int n_threads):
+        cdef isize k, work = 0, n = len(offsets), count = n + len(left)
         cdef isize padded = PANEL * ceil_div(count, PANEL)
         # Built with each pair's number as its coupling, the graph tells where the pairs went.
+        # Its padding gets 0, which is no edge's number.
         self.graph = Graph(np.zeros(n), left, right, np.arange(n, count, dtype=np.float64), False)
         self.fixed = FixedGraph(self.graph, 32)
         self.pair_of_entry = <int32_t*>self.take(self.graph.n_entries, sizeof(int32_t))
-        for k in range(self.graph.n_entries):
-            self.pair_of_entry[k] = <int32_t>self.graph.adjacency.couplings[k]
+        with nogil:
+            for k in range(self.graph.n_entries):
+                self.pair_of_entry[k] = <int32_t>self.graph.adjacency.couplings[k]
+                heed_signals(&work, 1)
         units = np.arange(n, dtype=np.int32)
         self.pairs.left = <int32_t*>self.borrow(np.append(units, left), count, sizeof(int32_t))
         self.pairs.right = <int32_t*>self.borrow(np.append(units, right), count, sizeof(int32_t))
@@ -67,12 +78,12 @@ cdef class TwoPhase(Task):
         self.offsets = <double*>self.borrow(offsets, n, sizeof(double))
         self.priors = <double*>self.borrow(priors, n, sizeof(double))
 
-        values = np.zeros(padded, np.float32)
-        values[:count] = start
-        self.values = values[:count]
-        self.parameters.values = <float*>self.borrow(values, padded, sizeof(float))
-        self.parameters.first = <float*>self.take(padded, sizeof(float))
-        self.parameters.second = <float*>self.take(padded, sizeof(float))
+        state = np.zeros((3, padded), np.float32)
+        self.state, self.n_updates_done = state[:, :count], n_updates_done
+        for k in range(len(start)):
+            self.state[k] = start[k]
+        cdef float* values = <float*>self.borrow(state, 3 * padded, sizeof(float))
+        self.parameters = Parameters(values, values + padded, values + 2 * padded)
         self.gradient = <float*>self.take(padded, sizeof(float))
         self.difference = <double*>self.take(count, sizeof(double))
         self.decay, self.seed, self.first_call = decay, key[0], key[1]
@@ -88,7 +99,7 @@ cdef class TwoPhase(Task):
         self.sweepers = <Sweeper**>self.take(self.n_threads, sizeof(Sweeper*))
         for k in range(self.n_threads):
             self.sweepers[k] = new_sweeper(self, self.fixed, open_stream(0, 0))
-        self.publish()
+            self.sweepers[k].patience = FINISH_SOON
 
     def run(self, rates):
         """One update for each learning rate."""
@@ -96,58 +107,52 @@ cdef class TwoPhase(Task):
         self.rates = <double*>self.borrow(rates, self.n_updates, sizeof(double))
         self.launch(self.n_threads)
 
-    def thresholds(self):
-        cdef isize i
-        cdef const Adjacency* g = &self.graph.adjacency
-        return np.array([g.linear[i] for i in range(g.n_units)])
-
     cdef void work(self, const Member* member) noexcept nogil:
+        cdef Sweeper* sweeper = self.sweepers[member.rank]
         cdef isize update, first_update = self.n_updates_done
         cdef isize n_rows = ceil_div(self.pairs.count, PANEL)
         cdef isize first = n_rows * member.rank // member.size * PANEL
         cdef isize stop = min(self.pairs.count, n_rows * (member.rank + 1) // member.size * PANEL)
+        sweeper.member = member
         for update in range(first_update, first_update + self.n_updates):
-            self.run_phases(member, update)
-            self.compare_phases(member, update, first, stop)
-            if team_wait(member):
+            self.publish(sweeper)
+            if team_wait(member) == ABANDON:
+                return
+            self.run_phases(sweeper, update)
+            team_wait(member)
+            self.compare_phases(sweeper, update, first, stop)
+            if team_wait(member) == ABANDON:
                 return
             self.step(update, self.rates[update - first_update], first, stop)
-            team_wait(member)
             if member.rank == 0:
-                self.publish()
-                self.n_updates_done += 1
-            team_wait(member)
+                self.n_updates_done, self.knows_constant = update + 1, self.constant != NULL
+            if team_wait(member):
+                return
 
-    cdef void run_phases(self, const Member* member, isize update) noexcept nogil:
-        cdef Sweeper* sweeper = self.sweepers[member.rank]
-        cdef isize part, n_free = self.free.n_parts
-        cdef isize n_parts = n_free + (0 if self.constant and update else self.clamped.n_parts)
-        sweeper.member, sweeper.stream = member, open_stream(self.seed, self.first_call + update)
-        for part in range(n_parts):
-            if part % member.size != member.rank:
-                continue
+    cdef void run_phases(self, Sweeper* sweeper, isize update) noexcept nogil:
+        cdef isize part = sweeper.member.rank, n_free = self.free.n_parts
+        cdef isize n_parts = n_free + (0 if self.knows_constant else self.clamped.n_parts)
+        sweeper.stream = open_stream(self.seed, self.first_call + update)
+        while part < n_parts and goes_on(sweeper, PANEL):
             if part < n_free:
                 self.free.run(part, update, sweeper)
             else:
                 self.clamped.run(part - n_free, update, sweeper)
-        team_wait(member)
+            part += sweeper.member.size
 
-    cdef void compare_phases(self, const Member* member, isize update, isize first,
+    cdef void compare_phases(self, Sweeper* sweeper, isize update, isize first,
                              isize stop) noexcept nogil:
-        cdef isize k, end
-        if self.constant:
-            k = first if update == 0 else stop
-            while k < stop and not team_poll(member):
-                end = min(stop, k + 16 * PANEL)
-                self.clamped.add_means(update, k, end, 1, self.constant)
-                k = end
-            for k in range(first, stop):
-                self.difference[k] = self.constant[k]
-        else:
-            memset(self.difference + first, 0, (stop - first) * sizeof(double))
-            self.clamped.add_means(update, first, stop, 1, self.difference)
-        self.free.add_means(update, first, stop, -1, self.difference)
-        team_poll(member)
+        cdef double* clamped = self.constant if self.constant else self.difference
+        cdef isize end
+        while first < stop and goes_on(sweeper, PIECE * (self.free.n_parts + self.clamped.n_parts)):
+            end = min(stop, first + PIECE)
+            if not self.knows_constant:
+                memset(clamped + first, 0, (end - first) * sizeof(double))
+                self.clamped.add_means(update, first, end, 1, clamped)
+            if self.constant:
+                memcpy(self.difference + first, clamped + first, (end - first) * sizeof(double))
+            self.free.add_means(update, first, end, -1, self.difference)
+            first = end
 
     cdef void step(self, isize update, double rate, isize first, isize stop) noexcept nogil:
         cdef const double* d = self.difference
@@ -163,18 +168,29 @@ cdef class TwoPhase(Task):
         optimizer().step(&rule, Parameters(p.values + first, p.first + first, p.second + first),
                          self.gradient + first, ceil_div(stop - first, PANEL), PANEL, NULL)
 
-    cdef void publish(self) noexcept nogil:
-        """Writes the parameters into the graph that the phases read."""
+    cdef void publish(self, Sweeper* sweeper) noexcept nogil:
+        """Writes the parameters of this thread's units into the graph that the phases read."""
         cdef Adjacency* g = &self.graph.adjacency
+        cdef const Member* member = sweeper.member
         cdef const float* values = self.parameters.values
-        cdef double weight, threshold
-        cdef isize i, k
-        for i in range(g.n_units):
+        cdef double weight, threshold, scale
+        cdef isize i, k, first = g.n_units * member.rank // member.size
+        cdef isize stop = g.n_units * (member.rank + 1) // member.size
+        for i in range(first, stop):
+            if not goes_on(sweeper, 1 + g.starts[i + 1] - g.starts[i]):
+                break
             threshold = -self.priors[i] - values[i]
             for k in range(g.starts[i], g.starts[i + 1]):
-                weight = values[self.pair_of_entry[k]]
+                weight = values[self.pair_of_entry[k]] if self.pair_of_entry[k] else 0
                 g.couplings[k] = -weight
                 threshold += weight * self.offsets[g.neighbours[k]]
             g.linear[i] = threshold
-        self.graph.measure()
-        self.fixed.kernels.quantise(&self.fixed.fixed)
+            self.graph.measure(i)
+        if team_wait(member) == ABANDON:
+            return
+        scale = self.fixed.kernels.choose_scale(g)
+        if member.rank == 0:
+            self.fixed.fixed.scale = scale
+        for i in range(first, stop):
+            if goes_on(sweeper, 1 + g.starts[i + 1] - g.starts[i]):
+                self.fixed.kernels.quantise(&self.fixed.fixed, scale, i)

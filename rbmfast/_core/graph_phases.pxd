@@ -1,7 +1,6 @@
 from libc.stdint cimport int32_t, uint32_t
 
-from .graph cimport Pattern
-from .graph_native cimport Adjacency
+from .graph_native cimport Adjacency, Pattern
 from .graph_sweeps cimport Sweeper
 from .native cimport isize
 from .runtime cimport Arena
@@ -39,5 +38,7 @@ cdef class ChainPhase(Phase):
     cdef Pattern rows
     cdef isize n_rows, n_groups, n_sweeps, stream_row
     cdef bint annealed
+    cdef object chains
     cdef uint32_t* bits
+    cdef int lanes_in(self, isize index) noexcept nogil
     cdef isize group_index(self, isize part, isize update) noexcept nogil

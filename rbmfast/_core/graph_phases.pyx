@@ -6,10 +6,12 @@ and then reads its means.
 from libc.stdint cimport int8_t, int64_t
 from libc.string cimport memset
 
-from .graph cimport landscape, pattern_row, read_pattern, state_table
+from .graph cimport heed_signals, pattern_row, read_pattern, replica_rows, state_table
 from .graph_native cimport GROUP, LEAST_TABLE, Group
-from .graph_sweeps cimport randomise, sweep
-from .native cimport ceil_div, team_poll
+from .graph_sweeps cimport goes_on, randomise, sweep
+from .native cimport ceil_div, low_bits
+
+import numpy as np
 
 cdef enum:
     MOST_EXACT_UNITS = 22
@@ -23,6 +25,13 @@ cdef class Phase(Arena):
             raise ValueError("there are more columns than units")
         self.graph, self.pairs = graph, pairs
         return 0
+
+    def free_bits(self):
+        """What it carries from one update to the next, as [group][free unit], or None."""
+        return None
+
+    def restore(self, free_bits):
+        """Takes what `free_bits` gave, if that fits."""
 
     cdef void run(self, isize part, isize update, Sweeper* sweeper) noexcept nogil:
         pass
@@ -59,7 +68,7 @@ cdef class ExactPhase(Phase):
         cdef isize row
         memset(self.means, 0, self.pairs.count * sizeof(double))
         for row in range(self.rows.n_rows):
-            if team_poll(sweeper.member):
+            if not goes_on(sweeper, <isize>self.cycles // self.rows.n_rows):
                 return
             self.add_row(row)
 
@@ -114,28 +123,42 @@ cdef class ChainPhase(Phase):
 
     cdef int attach(self, const Adjacency* graph, Pairs pairs) except -1:
         Phase.attach(self, graph, pairs)
-        cdef isize row, n = graph.n_units
+        cdef isize index, work = 0, n = graph.n_units
         if self.rows.n_units > n:
             raise ValueError("there are more columns than units")
-        self.bits = <uint32_t*>self.take(self.n_groups, n * sizeof(uint32_t))
+        self.chains = np.zeros((self.n_groups, n), np.uint32)
+        self.bits = <uint32_t*>self.borrow(self.chains, self.n_groups * n, sizeof(uint32_t))
         with nogil:
-            for row in range(self.n_rows):
-                landscape().put_row(pattern_row(&self.rows, row), self.rows.n_units,
-                                    <int>(row % GROUP), self.bits + row // GROUP * n, NULL)
+            for index in range(self.n_groups):
+                replica_rows().put_rows(
+                    &self.rows, index * GROUP, self.lanes_in(index), self.bits + index * n, NULL
+                )
+                heed_signals(&work, GROUP + 8 * n)
         self.cycles = self.n_parts * (2. * pairs.count + self.n_sweeps * (
             2. * (graph.starts[n] - graph.starts[self.n_clamped]) + 50. * (n - self.n_clamped)
         ))
         return 0
+
+    def free_bits(self):
+        return self.chains[:, self.n_clamped:].copy()
+
+    def restore(self, free_bits):
+        free = self.chains[:, self.n_clamped:]
+        if free_bits is not None and free_bits.shape == free.shape:
+            free[...] = free_bits
+            free[self.n_groups - 1] &= np.uint32(low_bits(self.lanes_in(self.n_groups - 1)))
+
+    cdef int lanes_in(self, isize index) noexcept nogil:
+        return <int>min(<isize>GROUP, self.n_rows - index * GROUP)
 
     cdef isize group_index(self, isize part, isize update) noexcept nogil:
         return (update * self.n_parts + part) % self.n_groups
 
     cdef void run(self, isize part, isize update, Sweeper* sweeper) noexcept nogil:
         cdef isize step, index = self.group_index(part, update)
-        cdef int n_lanes = <int>min(<isize>GROUP, self.n_rows - index * GROUP)
         cdef int64_t energies[GROUP]
         cdef Group group = Group(
-            self.bits + index * self.graph.n_units, NULL, n_lanes, &energies[0], NULL
+            self.bits + index * self.graph.n_units, NULL, self.lanes_in(index), &energies[0], NULL
         )
         cdef double n_cooling = 0.75 * self.n_sweeps if self.annealed else 0
         memset(energies, 0, sizeof(energies))
@@ -154,7 +177,7 @@ cdef class ChainPhase(Phase):
         cdef double weight = sign * self.n_groups / self.n_parts / self.n_rows
         cdef isize part
         for part in range(self.n_parts):
-            landscape().count_pairs(
+            replica_rows().count_pairs(
                 self.bits + self.group_index(part, update) * self.graph.n_units,
                 self.pairs.left + first, self.pairs.right + first, stop - first,
                 weight, out + first,

@@ -11,4 +11,5 @@ def evaluate(
     clamp: NDArray[np.int8] | None = None,
     energies: NDArray[np.float64] | None = None,
     gaps: NDArray[np.float64] | None = None,
+    offset: float = 0,
 ) -> None: ...

@@ -1,7 +1,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t
 
-from .graph cimport FixedGraph, Pattern
-from .graph_native cimport FixedPoint, Group, SweepKernels
+from .graph cimport FixedGraph
+from .graph_native cimport FixedPoint, Group, Pattern, SweepKernels
 from .native cimport Member, Stream, isize
 from .runtime cimport Arena, Task
 
@@ -22,6 +22,7 @@ cdef struct Sweeper:
     # Visit k in lane l has number k * noise_step + noise_offset + l of its block's noise.
     isize noise_step, noise_offset
     isize work_since_poll
+    int patience  # it stops at any urgency above this
     bint stopped
     void* allowances
     int32_t* units
@@ -29,6 +30,7 @@ cdef struct Sweeper:
 
 
 cdef Sweeper* new_sweeper(Arena owner, FixedGraph graph, Stream stream) except NULL
+cdef bint goes_on(Sweeper* sweeper, isize work) noexcept nogil
 cdef isize sweep(Sweeper* sweeper, const Group* group, double temperature) noexcept nogil
 cdef void recount(Sweeper* sweeper, const Group* group) noexcept nogil
 cdef void randomise(Sweeper* sweeper, const Group* group) noexcept nogil
@@ -37,17 +39,17 @@ cdef void randomise(Sweeper* sweeper, const Group* group) noexcept nogil
 cdef class Replicas(Task):
     cdef FixedGraph graph
     cdef readonly isize n_rows
-    cdef isize n_units, first_row, width, n_groups, n_copies
+    cdef isize n_units, width, n_groups, n_copies
     cdef int n_threads
     cdef bint started
     cdef Pattern start, clamp
     cdef uint32_t* bits  # [group][copy][unit]
     cdef uint32_t* frozen  # [group][unit]
-    cdef int64_t* energies  # [group][copy][lane]
+    cdef int64_t* energies  # [group][copy][lane], or NULL if they are not wanted
     cdef Sweeper** sweepers
 
     cdef int prepare(self, FixedGraph graph, isize n_rows, isize width, isize n_copies, start,
-                     clamp, key, int n_threads) except -1
+                     clamp, key, int n_threads, bint keep_energies) except -1
     cdef Group group_at(self, isize index, isize copy) noexcept nogil
     cdef void begin(self, Sweeper* sweeper, isize index, isize copy) noexcept nogil
     cdef void advance_group(self, Sweeper* sweeper, isize index) noexcept nogil

@@ -2,7 +2,7 @@
 from libc.stdint cimport int8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from .graph cimport landscape, pattern_row, read_pattern, useful_threads
+from .graph cimport claim_length, heed_signals, read_pattern, replica_rows, useful_threads
 from .graph_native cimport GROUP, MOST_VISITS, Visits
 from .native cimport ceil_div, low_bits, team_claim, team_poll
 from .runtime cimport noise
@@ -35,11 +35,16 @@ cdef inline void random_words(const Sweeper* s, isize panel, isize n, uint32_t* 
     noise().words(s.stream.key, counter, ceil_div(n, 64), out)
 
 
+cdef bint goes_on(Sweeper* s, isize work) noexcept nogil:
+    s.work_since_poll += work
+    if s.work_since_poll > POLL_WORK:
+        s.work_since_poll, s.stopped = 0, team_poll(s.member) > s.patience
+    return not s.stopped
+
+
 cdef inline isize visit(Sweeper* s, const Group* group, const Visits* visits) noexcept nogil:
     cdef const int64_t* starts = s.fixed.graph.starts + visits.first
-    s.work_since_poll += GROUP * visits.count + starts[visits.count] - starts[0]
-    if s.work_since_poll > POLL_WORK:
-        s.work_since_poll, s.stopped = 0, team_poll(s.member)
+    goes_on(s, GROUP * visits.count + starts[visits.count] - starts[0])
     return s.kernels.visit(s.fixed, group, visits)
 
 
@@ -66,6 +71,7 @@ cdef isize sweep(Sweeper* s, const Group* group, double temperature) noexcept no
     cdef uint32_t live = <uint32_t>low_bits(group.n_lanes)
     while group.frozen and visits.first < n and group.frozen[visits.first] == live:
         visits.first += 1
+    goes_on(s, GROUP + visits.first)  # there may be nothing to visit
     while visits.first < n and not s.stopped:
         visits.count = min(length, n - visits.first)
         s.kernels.draw(
@@ -113,14 +119,15 @@ cdef class Replicas(Task):
     """Rows of states that last from call to call, in groups of `width`, each in several copies."""
 
     cdef int prepare(self, FixedGraph graph, isize n_rows, isize width, isize n_copies, start,
-                     clamp, key, int n_threads) except -1:
+                     clamp, key, int n_threads, bint keep_energies) except -1:
         cdef isize rank, n = graph.fixed.graph.n_units
         self.graph, self.n_units, self.n_rows, self.n_copies = graph, n, n_rows, n_copies
         self.width, self.n_groups = width, ceil_div(n_rows, width)
         self.n_threads = <int>max(1, min(<isize>n_threads, self.n_groups))
         self.start, self.clamp = read_pattern(self, start, n), read_pattern(self, clamp, n)
         self.bits = <uint32_t*>self.take(self.n_groups * n_copies, n * sizeof(uint32_t))
-        self.energies = <int64_t*>self.take(self.n_groups * n_copies, GROUP * sizeof(int64_t))
+        if keep_energies:
+            self.energies = <int64_t*>self.take(self.n_groups * n_copies, GROUP * sizeof(int64_t))
         if self.clamp.values:
             self.frozen = <uint32_t*>self.take(self.n_groups, n * sizeof(uint32_t))
         self.sweepers = <Sweeper**>self.take(self.n_threads, sizeof(Sweeper*))
@@ -132,39 +139,36 @@ cdef class Replicas(Task):
         cdef isize at = index * self.n_copies + copy
         cdef const uint32_t* frozen = self.frozen + index * self.n_units if self.frozen else NULL
         cdef int n_lanes = <int>min(self.width, self.n_rows - index * self.width)
-        cdef int64_t* energies = self.energies + at * GROUP
+        cdef int64_t* energies = self.energies + at * GROUP if self.energies else NULL
         return Group(self.bits + at * self.n_units, frozen, n_lanes, energies, NULL)
 
     cdef void begin(self, Sweeper* sweeper, isize index, isize copy) noexcept nogil:
         """Gives a group its first states: random, except where they are given or clamped."""
         cdef Group group = self.group_at(index, copy)
         cdef isize row = index * self.width
-        cdef int lane
         randomise(sweeper, &group)
-        for lane in range(group.n_lanes):
-            if self.start.values:
-                landscape().put_row(
-                    pattern_row(&self.start, row + lane), self.n_units, lane, group.bits, NULL
-                )
-            if self.clamp.values:
-                landscape().put_row(
-                    pattern_row(&self.clamp, row + lane), self.n_units, lane, group.bits,
-                    <uint32_t*>group.frozen,
-                )
-        recount(sweeper, &group)
+        if self.start.values:
+            replica_rows().put_rows(&self.start, row, group.n_lanes, group.bits, NULL)
+        if self.clamp.values:
+            replica_rows().put_rows(
+                &self.clamp, row, group.n_lanes, group.bits, <uint32_t*>group.frozen
+            )
+        if goes_on(sweeper, GROUP + self.n_units) and group.energies:
+            recount(sweeper, &group)
 
     cdef void advance_group(self, Sweeper* sweeper, isize index) noexcept nogil:
         pass
 
     cdef void work(self, const Member* member) noexcept nogil:
         cdef Sweeper* sweeper = self.sweepers[member.rank]
-        cdef isize index
+        cdef isize index, first = 0, length = claim_length(self.n_groups)
         sweeper.member = member
-        while not sweeper.stopped:
-            index = team_claim(member)
-            if index >= self.n_groups:
-                return
-            self.advance_group(sweeper, index)
+        while first < self.n_groups:
+            first = team_claim(member) * length
+            for index in range(first, min(first + length, self.n_groups)):
+                if not goes_on(sweeper, GROUP):
+                    return
+                self.advance_group(sweeper, index)
 
     cdef int advance_all(self, double n_sweeps) except -1:
         cdef double cycles = 2. * self.graph.graph.n_entries + 30. * self.n_units + 100
@@ -175,13 +179,16 @@ cdef class Replicas(Task):
 
     def states(self):
         """The last copy of each row, as int8."""
-        cdef isize row, n = self.n_units
+        cdef isize index, work = 0, n = self.n_units
+        cdef int8_t low = <int8_t>self.graph.fixed.graph.low
+        cdef Group group
         out = np.empty((self.n_rows, n), np.int8)
         cdef int8_t* rows = <int8_t*>Arena().borrow(out, self.n_rows * n, 1)
         with nogil:
-            for row in range(self.n_rows):
-                landscape().get_row(
-                    self.group_at(row // self.width, self.n_copies - 1).bits, n,
-                    <int>(row % self.width), <int8_t>self.graph.fixed.graph.low, rows + row * n,
+            for index in range(self.n_groups):
+                group = self.group_at(index, self.n_copies - 1)
+                replica_rows().get_rows(
+                    group.bits, n, group.n_lanes, low, rows + index * self.width * n
                 )
+                heed_signals(&work, GROUP + 8 * n)
         return out

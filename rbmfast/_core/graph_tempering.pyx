@@ -3,7 +3,7 @@ from libc.math cimport INFINITY, exp
 from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy
 
-from .graph cimport FixedGraph, landscape
+from .graph cimport FixedGraph, replica_rows
 from .graph_native cimport GROUP, Group, count_lanes
 from .graph_sweeps cimport Replicas, Sweeper, sweep
 from .native cimport isize, low_bits
@@ -28,7 +28,7 @@ cdef class Ladders(Replicas):
 
     def __init__(self, FixedGraph graph not None, betas, isize n_rows, key, int n_threads,
                  start=None, clamp=None):
-        self.prepare(graph, n_rows, GROUP, len(betas), start, clamp, key, n_threads)
+        self.prepare(graph, n_rows, GROUP, len(betas), start, clamp, key, n_threads, True)
         self.betas = <double*>self.borrow(betas, self.n_copies, sizeof(double))
         self.from_top = <uint32_t*>self.take(self.n_groups * self.n_copies, sizeof(uint32_t))
 
@@ -92,6 +92,6 @@ cdef class Ladders(Replicas):
             if gain >= 0 or uniforms[lane] < exp(gain):
                 lanes |= <uint32_t>1 << lane
                 hot.energies[lane], cold.energies[lane] = cold.energies[lane], hot.energies[lane]
-        landscape().swap_lanes(hot.bits, cold.bits, self.n_units, lanes)
-        landscape().swap_lanes(self.from_top + at, self.from_top + at + 1, 1, lanes)
+        replica_rows().swap_lanes(hot.bits, cold.bits, self.n_units, lanes)
+        replica_rows().swap_lanes(self.from_top + at, self.from_top + at + 1, 1, lanes)
         self.counts[at] += count_lanes(lanes)

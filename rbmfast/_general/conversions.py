@@ -4,11 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from .._core.graph_edges import fold_array
 from .._restricted.model import RBM
 from .._table import Table
-from .matrices import from_quadratic
-from .network import Network
+from .connections import require_few_enough
+from .network import Network, spans
 from .states import read_either
+
+PATTERNS_AT_A_TIME = 1024
 
 
 def from_rbm(rbm: RBM) -> Network:
@@ -32,6 +35,13 @@ def from_patterns(patterns: Any) -> Network:
     table = Table(patterns, "patterns")
     table.require_data()
     rows, spin = read_either(table)
-    spins = rows.astype(np.float64)
-    couplings = -np.triu(spins.T @ spins, 1) / table.n_columns
-    return from_quadratic("J", couplings, None, 0, spin=True)[0].in_form(spin)
+    n = table.n_columns
+    require_few_enough(n * (n - 1) // 2)
+    products = np.zeros((n, n), np.float32 if len(rows) < 1 << 24 else np.float64)  # exact
+    for first in range(0, len(rows), PATTERNS_AT_A_TIME):
+        spins = rows[first : first + PATTERNS_AT_A_TIME].astype(products.dtype)
+        for units in spans(n, n, least=64):
+            products[units] += spins[:, units].T @ spins
+    edges = fold_array("products", products, "sum")
+    couplings = np.divide(edges.values, -2 * n, out=edges.values)
+    return Network(np.zeros(n), edges.left, edges.right, couplings, spin=True).in_form(spin)

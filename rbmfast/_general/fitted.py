@@ -1,13 +1,13 @@
 """Everything that a general machine holds, and its form in a file."""
 
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import choice, integer, number
+from .._cached import cached_property
+from .._checks import choice, finite_array, integer, number
 from .._storage import Tree
 from .matrices import CONTAINERS, write_matrix
 from .network import Network
@@ -15,6 +15,34 @@ from .states import read_partial
 
 MOST_DENSE_UNITS = 2048
 """Of a machine given as a dict, for `weights_` to be a dense array."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """What lets learning carry on exactly where it stopped."""
+
+    state: NDArray[np.float32]
+    """The centred parameters, and Adam's two moments."""
+    offsets: NDArray[np.float64]
+    clamped_bits: NDArray[np.uint32] | None
+    """The chains' states, of the hidden units only: no row of the data is kept."""
+    free_bits: NDArray[np.uint32] | None
+    n_updates: int
+    n_updates_recorded: int
+    """Those of the epochs in the history."""
+
+    @classmethod
+    def from_tree(cls, tree: Tree, network: Network) -> Self:
+        n, chains = network.n_units, [tree["clamped_bits"], tree["free_bits"]]
+        state = finite_array("state", tree["state"], (3, n + len(network.couplings)))
+        offsets = finite_array("offsets", tree["offsets"], (n,))
+        if (state[2] < 0).any() or not ((offsets > 1e-30) & (offsets < 1)).all():
+            raise ValueError("a second moment or a unit's mean is out of range")
+        if any(bits is not None and getattr(bits, "dtype", None) != np.uint32 for bits in chains):
+            raise ValueError("the chains must be arrays of uint32")
+        n_updates = integer("n_updates", tree["n_updates"], most=2**60)
+        n_recorded = integer("n_updates_recorded", tree["n_updates_recorded"], most=n_updates)
+        return cls(state.astype(np.float32), offsets, chains[0], chains[1], n_updates, n_recorded)
 
 
 @dataclass
@@ -26,18 +54,16 @@ class FittedMachine:
     column_names: list[str] | None = None
     history: list[dict[str, float]] = field(default_factory=list)
     log_z: float | None = None
+    checkpoint: Checkpoint | None = None
 
     @cached_property
     def weights(self) -> Any:
         network, container = self.network, self.container
         if container == "dict":
             container = "dense" if network.n_units <= MOST_DENSE_UNITS else "sparse"
-        rows, columns = (
-            np.append(network.left, network.right),
-            np.append(network.right, network.left),
-        )
-        values = np.tile(0.0 - network.couplings, 2)
-        weights = write_matrix(container, network.n_units, rows, columns, values)
+        left, right, values = network.left, network.right, 0.0 - network.couplings
+        halves = (left, right, values), (right, left, values)
+        weights = write_matrix(container, network.n_units, *halves)
         (weights if container == "dense" else weights.data).flags.writeable = False
         return weights
 
@@ -52,7 +78,8 @@ class FittedMachine:
 
     def to_tree(self) -> Tree:
         tree = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return tree | {"network": self.network.to_tree()}
+        checkpoint = self.checkpoint and dict(vars(self.checkpoint))
+        return tree | {"network": self.network.to_tree(), "checkpoint": checkpoint}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
@@ -68,6 +95,9 @@ class FittedMachine:
             None if names is None else [str(name) for name in names],
             [dict(record) for record in tree["history"]],
             None if log_z is None else number("log_z", log_z, least=-np.inf),
+            None
+            if tree["checkpoint"] is None
+            else Checkpoint.from_tree(tree["checkpoint"], network),
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

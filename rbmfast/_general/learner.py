@@ -1,28 +1,31 @@
 """Sets up two-phase learning for one data set, and runs it an epoch at a time."""
 
-import itertools
 import math
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import at_epoch, choice, integer, is_auto, number, per_epoch
 from .._core import streams
+from .._core.graph_edges import neighbour_sums
 from .._core.graph_learning import TwoPhase
 from .._core.graph_phases import MOST_EXACT, ChainPhase, ExactPhase, Phase
-from .._model import Key, RandomStream
-from .matrices import read_matrix
-from .network import Network, States
-from .partition import Summation
-from .states import distinct_rows
+from .._epochs import Record, count
+from .._model import Key, RandomStream, shuffled
+from .._table import Table
+from .connections import read_connections, require_few_enough
+from .fitted import Checkpoint, FittedMachine
+from .network import Network, require_units, spans
+from .partition import ROUGH, Summation
+from .states import distinct_rows, read_either, read_table, taken
 
 if TYPE_CHECKING:
     from .model import BoltzmannMachine
 
 ALGORITHMS = ("auto", "exact", "persistent", "annealed")
-MOST_EDGES = 1 << 28
 UPDATES_PER_EPOCH = 100
 CHEAP_CYCLES = 1_000_000
 """What an exact phase may cost in each update before chains take its place."""
@@ -46,69 +49,76 @@ TRIAL_DECAY = 3e-4
 SHRINK = 0.2
 
 
-def read_connections(connections: Any, n: int) -> tuple[NDArray[np.int32], NDArray[np.int32], str]:
-    """The edges, and their kind of container. Either of a pair's two entries connects it."""
-    if connections is None:
-        if n * (n - 1) // 2 > MOST_EDGES:
-            raise ValueError(
-                f"{n} fully connected units is past the limit of {MOST_EDGES:.2g} weights:"
-                " give sparse connections"
-            )
-        left, right = np.triu_indices(n, 1)
-        return left.astype(np.int32), right.astype(np.int32), "dense"
-    if isinstance(connections, Mapping) and "edges" in connections:
-        connections = dict.fromkeys(map(tuple, np.asarray(connections["edges"]).tolist()), 1)
-    mask = read_matrix("connections", connections)
-    if mask.size > n or (mask.size < n and mask.container != "dict"):
-        raise ValueError(
-            f"connections must be {n} by {n}, for the visible and hidden units, not {mask.size}"
-            f" by {mask.size}"
-        )
-    edges = mask._replace(values=np.abs(mask.values)).folded().edges()
-    return edges[0], edges[1], mask.container
-
-
-def savable_connections(connections: Any) -> Any:
-    """A model file holds arrays, but neither sparse matrices nor dicts keyed by pairs."""
-    if connections is None or (isinstance(connections, Mapping) and "edges" in connections):
-        return connections
-    mask = read_matrix("connections", connections)
-    if mask.container == "dense":
-        return connections
-    return {"edges": np.column_stack([mask.rows, mask.columns])[mask.values != 0]}
-
-
 class Learner:
-    def __init__(self, settings: "BoltzmannMachine", rows: States, seed: int, n_threads: int):
-        self.n_visible, self.seed, self.n_threads = rows.shape[1], seed, n_threads
-        self.n_hidden = integer("n_hidden", settings.n_hidden)
-        self.n_units = n = self.n_visible + self.n_hidden
-        self.left, self.right, self.container = read_connections(settings.connections, n)
+    """It starts afresh, or from the units, edges and parameters of an `earlier` machine."""
+
+    def __init__(
+        self,
+        settings: "BoltzmannMachine",
+        table: Table,
+        earlier: FittedMachine | None,
+        seed: int,
+        n_threads: int,
+    ) -> None:
+        self.seed, self.n_threads = seed, n_threads
+        self.next_key = RandomStream(seed, RandomStream.INITIAL).next_key
+        self.n_visible, self.n_hidden = table.n_columns, integer("n_hidden", settings.n_hidden)
+        self.n_units = self.n_visible + self.n_hidden
+        self._read_data(table, settings.connections, earlier)
+        n_trials = self._decide(settings)
+
+        checkpoint = earlier.checkpoint if earlier else None
+        self.offsets = checkpoint.offsets if checkpoint else self._unit_means()
+        self.priors = np.log(self.offsets / (1 - self.offsets))
+        if checkpoint:
+            self.engine = self._engine(checkpoint.state, self.decay, 0, checkpoint.n_updates)
+            self.engine.clamped.restore(checkpoint.clamped_bits)
+            self.engine.free.restore(checkpoint.free_bits)
+        else:
+            values = self._centred(earlier.network) if earlier else self._starting_values(n_trials)
+            self.engine = self._engine(values[None], self.decay, 0)
+        # The history, and the updates that it covers. Ctrl-C cannot come between the two.
+        self.recorded = (
+            earlier.history if earlier else [],
+            checkpoint.n_updates_recorded if checkpoint else 0,
+        )
+
+    def _read_data(self, table: Table, connections: object, earlier: FittedMachine | None) -> None:
+        require_units(self.n_units)
+        if earlier:
+            table.require_columns(earlier.n_visible, earlier.column_names)
+            network, self.container = earlier.network, earlier.container
+            if network.n_units != self.n_units:
+                raise ValueError(
+                    f"to resume, n_hidden must stay {network.n_units - self.n_visible}"
+                )
+            self.left, self.right, self.spin = network.left, network.right, network.spin
+            self.rows, self.column_names = read_table(table, network.low), earlier.column_names
+        else:
+            self.left, self.right, self.container = read_connections(connections, self.n_units)
+            (self.rows, self.spin), self.column_names = read_either(table), table.column_names
+        require_few_enough(len(self.left))
+        self.distinct, self.shares, _ = distinct_rows(self.rows)
+        chosen = np.random.default_rng(self.next_key()).integers(len(self.rows), size=WATCHED_ROWS)
+        self.some_rows = taken(self.rows, chosen)
+
+    def _decide(self, settings: "BoltzmannMachine") -> int:
+        """Resolves the settings. Returns the number of trials."""
+        n, n_rows = self.n_units, len(self.rows)
         self.n_epochs = integer("n_epochs", settings.n_epochs, least=1)
         self.n_chains = integer("n_chains", settings.n_chains, least=1)
         self.algorithm = choice("algorithm", settings.algorithm, ALGORITHMS)
         if self.algorithm == "exact" and n > MOST_EXACT:
             raise ValueError(f"algorithm='exact' can enumerate {MOST_EXACT} units, not {n}")
-        self.calls = itertools.count(RandomStream.INITIAL)
-
-        order = np.arange(len(rows), dtype=np.int64)
-        streams.shuffle(self._next_key(), order)
-        self.rows = rows[order]
-        self.distinct, self.shares = distinct_rows(self.rows)
+        self.k = count("k", settings.k, 32 if self.algorithm == "annealed" else 2)
         self.exact = self._enumerates(1, n)
         self.batched = self.n_hidden > 0 and not self._enumerates(len(self.distinct), self.n_hidden)
-        self.n_updates = max(UPDATES_PER_EPOCH, self.batched * -(-len(rows) // self.n_chains))
-        # The margin keeps a constant column's log-odds finite.
-        margin = 0.5 / max(len(rows), 1000)
-        means = np.clip(np.mean(rows > 0, axis=0), margin, 1 - margin)
-        self.offsets = np.append(means, np.full(self.n_hidden, 0.5))
+        if self.batched:
+            self.rows = taken(self.rows, shuffled(np.arange(n_rows, dtype=np.int64), self.seed, 0))
+        self.n_updates = max(UPDATES_PER_EPOCH, self.batched * -(-n_rows // self.n_chains))
         # A unit's field is a sum over its edges, so steps shrink with the root of their number.
         self.step_scale = max(1, 2 * len(self.left) / n) ** -0.5
         self.first_rate = (EXACT_RATE if self.exact else CHAIN_RATE) * self.step_scale
-
-        self.k = 32 if self.algorithm == "annealed" else 2
-        if not is_auto(settings.k):
-            self.k = integer("k", settings.k, least=1)
         self.rates = None
         if not is_auto(settings.learning_rate):
             self.rates = per_epoch("learning_rate", settings.learning_rate, below=1e6)
@@ -116,12 +126,7 @@ class Learner:
         if not is_auto(settings.weight_decay):
             self.decay = number("weight_decay", settings.weight_decay, below=1e6)
         n_trials = min(MOST_TRIALS, TRIALS_PER_UNIT * self.n_hidden) if n <= MOST_EXACT else 0
-        if not is_auto(settings.n_trials):
-            n_trials = integer("n_trials", settings.n_trials) * (self.n_hidden > 0)
-        self.engine = self._engine(self._starting_values(n_trials), self.decay)
-
-    def _next_key(self) -> Key:
-        return self.seed, next(self.calls)
+        return count("n_trials", settings.n_trials, n_trials, least=0) * (self.n_hidden > 0)
 
     def _enumerates(self, n_rows: int, n_free: int) -> bool:
         if self.algorithm != "auto":
@@ -132,41 +137,47 @@ class Learner:
         """Chains must go on mixing, unless there are only a few patterns to store."""
         if self.exact or len(self.distinct) <= self.n_visible:
             return LEAST_DECAY
-        return float(np.clip(2 / len(self.rows), LEAST_DECAY, MOST_DECAY))
+        return min(max(2 / len(self.rows), LEAST_DECAY), MOST_DECAY)
 
-    def _chains(self, clamped: bool, n_rows: int) -> Phase:
-        annealed = self.algorithm == "annealed"
-        return ChainPhase(self.rows, clamped, n_rows, self.n_chains, self.k, annealed)
+    def _unit_means(self) -> NDArray[np.float64]:
+        means = np.zeros(self.n_visible)
+        for some in spans(*self.distinct.shape):
+            means += np.einsum("r,ri->i", self.shares[some], self.distinct[some] > 0)
+        margin = 0.5 / max(len(self.rows), 1000)  # keeps a constant column's log-odds finite
+        return np.append(means.clip(margin, 1 - margin), np.full(self.n_hidden, 0.5))
 
-    def _clamped_phase(self) -> Phase:
-        n_rows = len(self.rows)
+    def _phases(self) -> tuple[Phase, Phase]:
+        """The clamped one, and the free one."""
+        n_rows, sweeps = len(self.rows), (self.n_chains, self.k, self.algorithm == "annealed")
+        clamped: Phase
         if self.batched:
-            return self._chains(True, n_rows * max(1, self.n_chains // n_rows))
-        if self.n_hidden:
-            return ExactPhase(self.distinct, self.shares)
-        return ChainPhase(self.rows, True, n_rows, n_rows, 0, False)
-
-    def _free_phase(self) -> Phase:
+            clamped = ChainPhase(self.rows, True, n_rows * max(1, self.n_chains // n_rows), *sweeps)
+        elif self.n_hidden or 64 * len(self.distinct) < n_rows:
+            clamped = ExactPhase(self.distinct, self.shares)
+        else:  # counts 32 rows at a time
+            clamped = ChainPhase(self.rows, True, n_rows, n_rows, 0, False)
         if self.exact:
-            return ExactPhase(np.empty((1, 0), np.int8), np.ones(1))
-        return self._chains(False, self.n_chains)
+            return clamped, ExactPhase(np.empty((1, 0), np.int8), np.ones(1))
+        return clamped, ChainPhase(self.some_rows, False, self.n_chains, *sweeps)
 
-    def _engine(self, values: NDArray[np.float32], decay: float) -> TwoPhase:
-        priors = np.log(self.offsets / (1 - self.offsets))
-        phases = self._clamped_phase(), self._free_phase()
+    def _engine(
+        self, state: NDArray[np.float32], decay: float, number: int, n_updates: int = 0
+    ) -> TwoPhase:
         # Each update takes the next call, so each engine needs a range of its own.
-        key = self.seed, RandomStream.UPDATES + ((next(self.calls) % 2**20) << 40)
-        return TwoPhase(
-            self.left, self.right, values, self.offsets, priors, *phases, decay, key, self.n_threads
-        )
+        key = self.seed, RandomStream.UPDATES + (number % 2**20 << 40)
+        start = state, n_updates, self.offsets, self.priors
+        return TwoPhase(self.left, self.right, *start, *self._phases(), decay, key, self.n_threads)
 
     def _redrawn(self, values: NDArray[np.float32], units: NDArray[np.intp]) -> NDArray[np.float32]:
         """Gives hidden units random weights, without which nothing would tell them apart."""
-        touched = np.isin(self.left, units) | np.isin(self.right, units)
-        noise = streams.normals(self._next_key(), len(self.left)) * self.step_scale
-        biases, weights = values[: self.n_units].copy(), values[self.n_units :]
-        biases[units] = 0
-        return np.append(biases, np.where(touched, noise, weights))
+        chosen = np.zeros(self.n_units, bool)
+        chosen[units], values[units] = True, 0
+        weights = values[self.n_units :]
+        for some in spans(len(weights) if len(units) else 0):
+            touched = chosen[self.left[some]] | chosen[self.right[some]]
+            noise = streams.normals(self.next_key(), len(touched)) * self.step_scale
+            weights[some] = np.where(touched, noise, weights[some])
+        return values
 
     def _starting_values(self, n_trials: int) -> NDArray[np.float32]:
         """Hidden units get stuck, as when two patterns share a code. Each trial redraws one or two
@@ -176,36 +187,74 @@ class Learner:
         current, lowest = best, math.inf
         for trial in range(n_trials):
             units = np.roll(hidden, trial)[: 1 + trial // len(hidden) % 2]
-            engine = self._engine(
-                self._redrawn(SHRINK * current, units), max(self.decay, TRIAL_DECAY)
-            )
+            start = self._redrawn(SHRINK * current, units)
+            engine = self._engine(start[None], max(self.decay, TRIAL_DECAY), 1 + trial)
             engine.run(np.linspace(TRIAL_RATE * self.step_scale, 0, TRIAL_UPDATES))
-            divergence = self._divergence(engine)
+            values = engine.state[0]
+            divergence = self._divergence(values, self.next_key)
             if divergence < 1.05 * lowest:
-                current = engine.values
+                current = values
             if divergence < lowest:
-                best, lowest = engine.values, divergence
+                best, lowest = values, divergence
         return best
 
-    def run_epoch(self, epoch: int) -> dict[str, float]:
+    def run_epoch(self) -> Record:
+        """Finishes the current epoch, and returns its entry in the history."""
+        history, n_recorded = self.recorded
+        epoch = len(history)
         if self.rates is None:
             progress = (epoch + np.arange(self.n_updates) / self.n_updates) / self.n_epochs
             rates = self.first_rate * (1 - progress)
         else:
             rates = np.full(self.n_updates, at_epoch(self.rates, epoch))
-        self.engine.run(rates)
-        divergence = self._divergence(self.engine)
-        return {"epoch": epoch + 1, "learning_rate": float(rates[0]), "kl_divergence": divergence}
+        self.engine.run(rates[self.engine.n_updates_done - n_recorded :])
+        keys = RandomStream(self.seed, RandomStream.SCORING + (epoch << 24)).next_key
+        record = {
+            "epoch": epoch + 1,
+            "learning_rate": float(rates[0]),
+            "kl_divergence": self._divergence(self.engine.state[0], keys),
+        }
+        self.recorded = [*history, record], self.engine.n_updates_done
+        return record
 
-    def network(self, engine: TwoPhase) -> Network:
-        couplings = -engine.values[self.n_units :].astype(np.float64)
-        return Network(engine.thresholds(), self.left, self.right, couplings)
+    def result(self) -> FittedMachine:
+        """The machine as it stands, with all that is needed to carry on."""
+        engine, (history, n_recorded) = self.engine, self.recorded
+        checkpoint = Checkpoint(
+            engine.state.copy(),
+            self.offsets,
+            engine.clamped.free_bits(),
+            engine.free.free_bits(),
+            engine.n_updates_done,
+            n_recorded,
+        )
+        network = self._network(engine.state[0])
+        if self.spin:
+            network = replace(network.in_form(spin=True), offset=0.0)
+        return FittedMachine(
+            network, self.n_visible, self.container, self.column_names, history, None, checkpoint
+        )
 
-    def _divergence(self, engine: TwoPhase) -> float:
+    def _network(self, values: NDArray[np.float32]) -> Network:
+        couplings = np.negative(values[self.n_units :], dtype=np.float64)
+        shifts = neighbour_sums(self.left, self.right, couplings, self.offsets)
+        thresholds = -self.priors - values[: self.n_units] - shifts
+        return Network(thresholds, self.left, self.right, couplings)
+
+    def _centred(self, network: Network) -> NDArray[np.float32]:
+        """The inverse of `_network`."""
+        network = network.in_form(spin=False)
+        if network.largest_gap > 1e30:
+            raise ValueError("the machine's parameters are too large to learn from")
+        shifts = neighbour_sums(self.left, self.right, network.couplings, self.offsets)
+        biases = -self.priors - network.linear - shifts
+        return np.concatenate([biases, -network.couplings], dtype=np.float32)
+
+    def _divergence(self, values: NDArray[np.float32], keys: Callable[[], Key]) -> float:
         """G, exactly if that is cheap beside an epoch, and otherwise by a short AIS."""
-        sums = Summation(self.network(engine), self._next_key, self.n_threads, rough=True)
+        sums = Summation(self._network(values), keys, self.n_threads, ROUGH)
         log_z = sums.log_partition("auto", 64, 64).value
         if len(self.distinct) <= WATCHED_ROWS or self.n_units <= MOST_EXACT:
             return sums.divergence(self.distinct, self.shares, log_z)
         negative_entropy = (self.shares * np.log(self.shares)).sum()
-        return float(negative_entropy - sums.log_marginals(self.rows[:WATCHED_ROWS]).mean() + log_z)
+        return float(negative_entropy - sums.log_marginals(self.some_rows).mean() + log_z)

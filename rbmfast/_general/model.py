@@ -3,30 +3,30 @@
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from .._checks import choice, integer, is_auto, number, optional_function
+from .._checks import choice, flag, integer, is_auto, number, optional_function
 from .._core.graph_states import evaluate
+from .._epochs import run_epochs
 from .._estimate import LogPartition
 from .._model import Model, RandomStream
-from .._progress import ProgressBar
 from .._ranks import ALONE, Ranks
 from .._restricted.model import RBM
 from .._storage import Tree
 from .._table import Table
 from . import conversions, matrices
 from .annealing import DEFAULT_READS, DEFAULT_SWEEPS, Annealed, Search
+from .connections import savable_connections
 from .fitted import FittedMachine
-from .learner import Learner, savable_connections
+from .learner import Learner
 from .network import Network, States
 from .partition import AIS_CHAINS, Summation
 from .sampling import Sampler
 from .schedule import Cooling
-from .states import as_table, distinct_rows, read_either, read_states, read_table
+from .states import as_table, distinct_rows, read_states, read_table, write_floats
 
 
 class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
@@ -80,7 +80,10 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
 
     @classmethod
     def from_ising(cls, h: Any, J: Any, offset: float = 0, **settings: Any) -> Self:
-        """States are -1 and 1, and E = h . s + s'Js + offset, so list each coupling once."""
+        """States are -1 and 1, and E = h . s + s'Js + offset.
+
+        As in dimod, a pair's coupling is J[i, j] + J[j, i].
+        """
         return cls._of(*matrices.from_quadratic("J", J, h, offset, spin=True), settings)
 
     @classmethod
@@ -104,19 +107,19 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
         fitted = self._learned
         network = fitted.network.in_form(spin=True)
         h = network.linear.copy()
-        J = matrices.write_matrix(
-            fitted.container, len(h), network.left, network.right, network.couplings
-        )
+        edges = network.left, network.right, network.couplings
+        J = matrices.write_matrix(fitted.container, len(h), edges)
         return dict(enumerate(h.tolist())) if fitted.container == "dict" else h, J, network.offset
 
     def to_qubo(self) -> tuple[Any, float]:
         """The arguments of `from_qubo`. Q is upper triangular."""
         fitted = self._learned
         network = fitted.network.in_form(spin=False)
-        units = np.arange(network.n_units)
-        rows, columns = np.append(units, network.left), np.append(units, network.right)
-        values = np.append(network.linear, network.couplings)
-        Q = matrices.write_matrix(fitted.container, len(units), rows, columns, values)
+        units = np.arange(network.n_units, dtype=np.int32)
+        edges = network.left, network.right, network.couplings
+        Q = matrices.write_matrix(
+            fitted.container, len(units), (units, units, network.linear), edges
+        )
         return Q, network.offset
 
     @property
@@ -147,37 +150,38 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
         return self._learned.n_visible
 
     def fit(
-        self, X: Any, y: Any = None, *, callback: Callable[[Self], object] | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        callback: Callable[[Self], object] | None = None,
+        resume: bool = False,
     ) -> Self:
         """Learns from rows of 0 and 1, or of -1 and 1. `y` is ignored.
 
         `callback(model)` runs after each epoch, and stops training by returning true.
+        With `resume`, an unfinished run carries on until it has had `n_epochs` in all.
         """
         optional_function("callback", callback)
         with self._fitting():
             table = Table.of(X)
             table.require_data()
-            rows, spin = read_either(table)
-            stream = RandomStream.seeded(self.random_state)
-            history: list[dict[str, float]] = []
-            learner = Learner(self, rows, stream.seed, self._threads)
+            earlier = self._fitted if flag("resume", resume) else None
+            stream = self._stream if earlier else RandomStream.seeded(self.random_state)
+            learner = Learner(self, table, earlier, stream.seed, self._threads)
 
             def publish() -> None:
-                network = replace(learner.network(learner.engine).in_form(spin), offset=0.0)
-                self._stream = stream
-                self._fitted = FittedMachine(
-                    network, table.n_columns, learner.container, table.column_names, [*history]
-                )
+                self._stream, self._fitted = stream, learner.result()
 
+            def report() -> object:
+                publish()
+                return callback and callback(self)
+
+            epochs = range(len(learner.recorded[0]), learner.n_epochs)
             try:
-                with ProgressBar("BoltzmannMachine", learner.n_epochs, self.verbose) as bar:
-                    for epoch in range(learner.n_epochs):
-                        history.append(learner.run_epoch(epoch))
-                        bar.update(epoch + 1, {"G": history[-1]["kl_divergence"]})
-                        if callback:
-                            publish()
-                            if callback(self):
-                                break
+                run_epochs(
+                    "BoltzmannMachine", epochs, learner.run_epoch, callback and report, self.verbose
+                )
             finally:
                 publish()
         return self
@@ -202,7 +206,8 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
         states, single = read_states("S", S, fitted.network)
         held = fitted.read_partial("clamp", clamp, len(states))
         evaluate(fitted.network.graph, states, self._threads, settle=True, clamp=held)
-        return (states[0] if single else states).astype(np.float32)
+        out = write_floats(states, np.empty(states.shape, np.float32))
+        return out[0] if single else out
 
     def sample(
         self,
@@ -232,7 +237,7 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
             sampler = Sampler(
                 fitted.network, temperature, held, self._stream.next_key, self._threads
             )
-            out[...] = sampler.sample(n, algorithm, length, start)
+            write_floats(sampler.sample(n, algorithm, length, start), out)
         return out
 
     def anneal(
@@ -309,11 +314,13 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
 
     def log_likelihood(self, X: Any) -> NDArray[np.float64]:
         """The log probability of each row of visible states. Large machines need AIS for it."""
-        return self._summation().log_marginals(self._visible(X)) - self._log_z()
+        rows, _, numbers = distinct_rows(self._visible(X))
+        return (self._summation().log_marginals(rows) - self._log_z())[numbers]
 
     def kl_divergence(self, X: Any) -> float:
         """G: from the distribution of the rows to that of the visible units, in nats."""
-        return self._summation().divergence(*distinct_rows(self._visible(X)), self._log_z())
+        rows, shares, _ = distinct_rows(self._visible(X))
+        return self._summation().divergence(rows, shares, self._log_z())
 
     def _visible(self, X: Any) -> States:
         fitted, table = self._learned, Table.of(X)
@@ -342,3 +349,8 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
 
     def _fitted_from_tree(self, tree: Tree) -> FittedMachine:
         return FittedMachine.from_tree(tree)
+
+    @classmethod
+    def _migrate_from_format_1(cls, tree: Tree) -> None:
+        if tree["fitted"] is not None:
+            tree["fitted"]["checkpoint"] = None

@@ -1,23 +1,38 @@
 """A general machine's parameters, in the form that they were given."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cached import cached_property
 from .._checks import finite_array, flag, number
 from .._core.graph import FixedGraph, Graph
+from .._core.graph_edges import fold_entries, neighbour_sums, total_size
 from .._core.graph_states import evaluate
 from .._storage import Tree
+from .._table import BLOCK_VALUES
 
 States = NDArray[np.int8]
 """Rows in which positive is on. Results hold the machine's own two values. In rows that start or
 clamp chains, negative is off and zero is not given."""
 
 LARGEST_ENERGY = 1e300
+MOST_UNITS = 1 << 27
+
+
+def require_units(n_units: int) -> None:
+    if n_units > MOST_UNITS:
+        raise ValueError(f"{n_units} units are past the limit of {MOST_UNITS}")
+
+
+def spans(n_rows: int, n_columns: int = 1, least: int = 1) -> Iterator[slice]:
+    """Rows in blocks. NumPy cannot be interrupted within one, and its temporaries stay small."""
+    length = max(least, BLOCK_VALUES // max(1, n_columns))
+    return (slice(first, first + length) for first in range(0, n_rows, length))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,8 +50,8 @@ class Network:
     spin: bool = False
 
     def __post_init__(self) -> None:
-        with np.errstate(over="ignore"):
-            reach = np.abs(self.linear).sum() + np.abs(self.couplings).sum() + abs(self.offset)
+        require_units(self.n_units)
+        reach = total_size(self.linear) + total_size(self.couplings) + abs(self.offset)
         if not reach < LARGEST_ENERGY:
             raise ValueError(f"the parameters' sizes must add up to less than {LARGEST_ENERGY:g}")
 
@@ -69,15 +84,21 @@ class Network:
         """In 32 bits if those can tell apart energies that differ by this much."""
         return FixedGraph(self.graph, 32 if self.step(32) <= resolution else 64)
 
-    def energies(self, states: States, n_threads: int, settle: bool = False) -> NDArray[np.float64]:
-        """With `settle`, the states first descend to local minima, in place."""
+    def energies(
+        self,
+        states: States,
+        n_threads: int,
+        settle: bool = False,
+        gaps: NDArray[np.float64] | None = None,
+    ) -> NDArray[np.float64]:
+        """With `settle`, the states first descend to local minima, in place. Fills any `gaps`."""
         out = np.empty(len(states))
-        evaluate(self.graph, states, n_threads, settle, energies=out)
-        return out + self.offset
+        evaluate(self.graph, states, n_threads, settle, None, out, gaps, self.offset)
+        return out
 
-    def gaps(self, states: States, n_threads: int) -> NDArray[np.float64]:
+    def gaps(self, states: States, n_threads: int, settle: bool = False) -> NDArray[np.float64]:
         out = np.empty(states.shape)
-        evaluate(self.graph, states, n_threads, gaps=out)
+        evaluate(self.graph, states, n_threads, settle, gaps=out)
         return out
 
     def in_form(self, spin: bool) -> "Network":
@@ -85,23 +106,12 @@ class Network:
         if spin == self.spin:
             return self
         scale, shift = (0.5, 0.5) if spin else (2.0, -1.0)  # old state = scale * new + shift
-        totals = np.bincount(self.left, self.couplings, self.n_units)
-        totals = totals + np.bincount(self.right, self.couplings, self.n_units)
+        totals = neighbour_sums(self.left, self.right, self.couplings, np.ones(self.n_units))
         offset = math.fsum(
             (self.offset, shift * self.linear.sum(), shift**2 * self.couplings.sum())
         )
         linear = scale * (self.linear + shift * totals)
         return Network(linear, self.left, self.right, scale**2 * self.couplings, offset, spin)
-
-    def coupling_matrix(self, units: NDArray[np.intp]) -> NDArray[np.float64]:
-        """Symmetric, among these units."""
-        places = np.full(self.n_units, -1)
-        places[units] = np.arange(len(units))
-        rows, columns = places[self.left], places[self.right]
-        kept = (rows >= 0) & (columns >= 0)
-        matrix = np.zeros((len(units), len(units)))
-        matrix[rows[kept], columns[kept]] = matrix[columns[kept], rows[kept]] = self.couplings[kept]
-        return matrix
 
     def to_tree(self) -> Tree:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
@@ -110,15 +120,15 @@ class Network:
     def from_tree(cls, tree: Tree) -> Self:
         linear = finite_array("linear", tree["linear"], (None,))
         couplings = finite_array("couplings", tree["couplings"], (None,))
-        left, right = (finite_array(end, tree[end], couplings.shape) for end in ("left", "right"))
-        low, high = np.minimum(left, right), np.maximum(left, right)
-        if ((low < 0) | (low == high) | (high >= len(linear)) | (low % 1 + high % 1 > 0)).any():
-            raise ValueError("an edge does not join two of the units")
-        if len(np.unique(low.astype(np.int64) * len(linear) + high.astype(np.int64))) < len(low):
-            raise ValueError("an edge is listed twice")
+        left, right = (np.asarray(tree[end]) for end in ("left", "right"))
+        for ends in (left, right):
+            if ends.dtype != np.int32 or ends.shape != couplings.shape:
+                raise ValueError("each edge must have two units, in int32")
+        ones = np.ones(len(left))
+        if len(fold_entries("edges", left, right, ones, len(linear), "mask").left) < len(left):
+            raise ValueError("an edge is listed twice, or joins a unit to itself")
         offset = number("offset", tree["offset"], least=-math.inf)
-        ends: list[Any] = [end.astype(np.int32) for end in (left, right)]
-        return cls(linear, ends[0], ends[1], couplings, offset, flag("spin", tree["spin"]))
+        return cls(linear, left, right, couplings, offset, flag("spin", tree["spin"]))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(self.to_tree().values())

@@ -3,64 +3,78 @@
 import math
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cached import cached_property
+from .._core.graph import FixedGraph
 from .._core.graph_chains import Chains
-from .._core.graph_sums import log_sums
+from .._core.graph_sums import count_coupled, log_sums
 from .._estimate import LogPartition, lengthened
 from .._model import Key
 from .._ranks import ALONE, Ranks
-from .._table import BLOCK_VALUES
-from .network import Network, States
+from .network import Network, States, spans
 from .schedule import Cooling
 from .states import padded
 
 MOST_EXACT_UNITS = 36
-CHEAP_STATES = 1 << 28
-"""As many as can be summed in a fraction of a second."""
-
-ROUGH_STATES = 1 << 22
 
 AIS_CHAINS = 256
 AIS_ERROR = 0.01
-AIS_CYCLES = 25_000_000_000
+ROW_ERROR = 0.1
+"""Of one row's log weight. Its bias, which no average over rows removes, is half the square."""
+
+
+class Effort(NamedTuple):
+    cheap_units: int
+    """Sums with 2 to this power terms in all are exact."""
+    row_units: int
+    """And so are those with 2 to this power for each row."""
+    row_chains: int
+    first_steps: int
+    ais_cycles: int
+
+
+THOROUGH = Effort(28, 20, 16, 256, 25_000_000_000)
+ROUGH = Effort(22, 12, 4, 16, 0)
+
+
+class Marginals(NamedTuple):
+    values: NDArray[np.float64]
+    stderr: float
+    """The root mean square over the rows."""
 
 
 class Summation:
-    """Exact where that is cheap, and otherwise by AIS. If `rough`, it takes far less of either."""
+    """Exact where that is cheap, and otherwise by AIS."""
 
     def __init__(
         self,
         network: Network,
         next_key: Callable[[], Key],
         n_threads: int,
-        rough: bool = False,
+        effort: Effort = THOROUGH,
         ranks: Ranks = ALONE,
     ) -> None:
-        self.ranks = ranks
-        self.network, self.next_key = network.in_form(spin=False), next_key
-        self.n_threads, self.cheap_states = n_threads, ROUGH_STATES if rough else CHEAP_STATES
-        self.clamped_chains, self.clamped_steps = (4, 16) if rough else (16, 256)
+        self.network, self.next_key, self.n_threads = network, next_key, n_threads
+        self.effort, self.ranks = effort, ranks
 
     def log_partition(self, method: str, n_chains: int, n_steps: int | None) -> LogPartition:
-        network, n = self.network, self.network.n_units
-        n_coupled = len(self._coupled(0))
+        n_coupled = count_coupled(self.network.graph, 0)
         if method == "exact" and n_coupled > MOST_EXACT_UNITS:
             raise ValueError(
                 f"method='exact' can sum over {MOST_EXACT_UNITS} connected units, not {n_coupled}:"
                 " use 'ais'"
             )
-        if method == "exact" or (method == "auto" and n_coupled <= math.log2(self.cheap_states)):
-            return LogPartition(
-                float(self._enumerate(np.zeros((1, n), np.int8), 0)[0]), 0.0, "exact"
-            )
-
+        if method == "exact" or (method == "auto" and n_coupled <= self.effort.cheap_units):
+            return LogPartition(float(self._enumerate(self._all_off, 0)[0]), 0.0, "exact")
         if n_steps:
             return self._both_ways(n_chains, n_steps)
-        budget = max(64, AIS_CYCLES // (network.sweep_cost * -(-n_chains // 16)))
-        return lengthened(partial(self._both_ways, n_chains), min(256, budget), budget, AIS_ERROR)
+        budget = max(64, self._affordable_steps(2 * n_chains))
+        first = min(self.effort.first_steps, budget)
+        return lengthened(partial(self._both_ways, n_chains), first, budget, AIS_ERROR)
 
     def divergence(self, rows: States, shares: NDArray[np.float64], log_z: float) -> float:
         """G, for distinct visible rows with these probabilities."""
@@ -68,69 +82,77 @@ class Summation:
 
     def log_marginals(self, rows: States) -> NDArray[np.float64]:
         """For each row of the first units, the log of the sum over the others."""
-        n, n_given = self.network.n_units, rows.shape[1]
-        exact = len(self._coupled(n_given)) <= max(12, math.log2(self.cheap_states / len(rows)))
-        length = max(32, BLOCK_VALUES // n)
-        parts = []
-        for first in range(0, len(rows), length):
-            block = padded(rows[first : first + length], n)
-            parts.append(
-                self._enumerate(block, n_given) if exact else self._clamped(block, n_given)
-            )
-        return np.concatenate(parts)
+        effort, n, (n_rows, n_given) = self.effort, self.network.n_units, rows.shape
+        most = max(effort.row_units, effort.cheap_units - math.log2(n_rows))
+        exact, out = count_coupled(self.network.graph, n_given) <= most, np.empty(n_rows)
+        for some in spans(n_rows, n, least=32 * self.n_threads if exact else 32):
+            block = padded(rows[some], n)
+            if exact:
+                out[some] = self._enumerate(block, n_given)
+            else:
+                budget = self._affordable_steps(n_rows * effort.row_chains)
+                estimate_in = partial(self._clamped, block, n_given)
+                out[some] = lengthened(estimate_in, effort.first_steps, budget, ROW_ERROR).values
+        return out
 
-    def _coupled(self, n_given: int) -> NDArray[np.intp]:
-        """The free units that have a free neighbour. Each of the rest is a sum of two terms."""
-        left, right = self.network.left, self.network.right
-        inner = np.minimum(left, right) >= n_given
-        coupled = np.zeros(self.network.n_units, bool)
-        coupled[left[inner]] = coupled[right[inner]] = True
-        return np.flatnonzero(coupled)
+    @property
+    def _all_off(self) -> States:
+        return np.zeros((1, self.network.n_units), np.int8)
 
     def _enumerate(self, states: States, n_given: int) -> NDArray[np.float64]:
         """The free units are off in `states`."""
-        network, coupled = self.network, self._coupled(n_given)
-        total = -network.energies(states, self.n_threads)
+        network = self.network
         if n_given == network.n_units:
-            return total
-        gaps = network.gaps(states, self.n_threads)
-        alone = np.setdiff1d(np.arange(n_given, network.n_units), coupled)
-        total += np.logaddexp(0, gaps[:, alone]).sum(axis=1)
-        weights = -network.coupling_matrix(coupled)
-        return total + log_sums(weights, gaps.take(coupled, axis=1), self.n_threads)
+            return -network.energies(states, self.n_threads)
+        gaps = np.empty(states.shape)
+        energies = network.energies(states, self.n_threads, gaps=gaps)
+        return log_sums(network.graph, n_given, gaps, self.n_threads) - energies
 
+    def _affordable_steps(self, n_chains: int) -> int:
+        return self.effort.ais_cycles // (self.network.sweep_cost * -(-n_chains // 32))
+
+    @cached_property
+    def _graph(self) -> FixedGraph:
+        return self.network.fixed_point(1e-5)
+
+    @cached_property
     def _path(self) -> Cooling:
         """From beta 0 to 1: in even steps while the units are loose, then in even ratios."""
-        gaps = self.network.graph.largest_gaps()
-        n_terms = 1 + 2 * len(self.network.couplings) / max(1, len(gaps))
-        typical = max(1.0, float(gaps.max(initial=0)) / math.sqrt(n_terms))
+        network = self.network
+        n_terms = 1 + 2 * len(network.couplings) / max(1, network.n_units)
+        typical = max(1.0, network.largest_gap / math.sqrt(n_terms))
         betas = np.expm1(np.linspace(0, math.log1p(typical), 257))
         return Cooling(betas / betas[-1], "beta")
 
+    def _base(self, n_given: int) -> float:
+        """What AIS's weights leave out: the sum at beta = 0, and the zero of their energies."""
+        all_off = float(self.network.energies(self._all_off, 1)[0])
+        return (self.network.n_units - n_given) * math.log(2) - all_off
+
     def _ais(
         self, path: Cooling, n: int, n_steps: int, start: States | None, clamp: States | None
-    ) -> tuple[NDArray[np.float64], States]:
-        """Each chain's log weight, for energies without the offset, and its last state."""
-        graph, log_weights = self.network.fixed_point(1e-5), np.zeros(n)
-        chains = Chains(graph, n, self.next_key(), self.n_threads, start, clamp)
-        chains.advance(path.over(n_steps + 1), n_steps + 1, log_weights=log_weights)
-        return log_weights, chains.states()
+    ) -> tuple[NDArray[np.float64], Chains]:
+        log_weights, key = np.zeros(n), self.next_key()
+        chains = Chains(self._graph, n, key, self.n_threads, start, clamp, log_weights=log_weights)
+        chains.advance(path.over(n_steps + 1), n_steps + 1)
+        return log_weights, chains
 
     def _both_ways(self, n_chains: int, n_steps: int) -> LogPartition:
-        path, n_chains = self._path(), self.ranks.share(n_chains)
-        base = self.network.n_units * math.log(2) - self.network.offset
-        forward, ends = self._ais(path, n_chains, n_steps, None, None)
+        n_chains, base = self.ranks.share(n_chains), self._base(0)
+        forward, ends = self._ais(self._path, n_chains, n_steps, None, None)
         # Resampled by weight, the forward chains stand in for samples of the machine.
         totals = np.exp(forward - forward.max()).cumsum()
         chosen = np.searchsorted(totals, (np.arange(n_chains) + 0.5) / n_chains * totals[-1])
-        back = Cooling(path.knots[::-1].copy(), "beta")
-        reverse, _ = self._ais(back, n_chains, n_steps, 2 * ends[chosen] - 1, None)
+        back = Cooling(self._path.knots[::-1].copy(), "beta")
+        reverse, _ = self._ais(back, n_chains, n_steps, 2 * ends.states()[chosen] - 1, None)
         forward, reverse = np.hstack(self.ranks.gather("AIS weights", np.stack([forward, reverse])))
         return LogPartition.from_ais(forward + base, reverse - base, n_steps)
 
-    def _clamped(self, rows: States, n_given: int) -> NDArray[np.float64]:
-        clamp = rows.repeat(self.clamped_chains, axis=0)
-        log_weights, _ = self._ais(self._path(), len(clamp), self.clamped_steps, None, clamp)
-        base = (self.network.n_units - n_given) * math.log(2) - self.network.offset
-        means = np.logaddexp.reduce(log_weights.reshape(len(rows), -1), axis=1)
-        return means - math.log(self.clamped_chains) + base
+    def _clamped(self, rows: States, n_given: int, n_steps: int) -> Marginals:
+        n_chains = self.effort.row_chains
+        clamp = rows.repeat(n_chains, axis=0)
+        log_weights = self._ais(self._path, len(clamp), n_steps, None, clamp)[0]
+        log_weights = log_weights.reshape(len(rows), n_chains)
+        means = np.logaddexp.reduce(log_weights, axis=1) - math.log(n_chains)
+        variances = np.exp(log_weights - means[:, None]).var(axis=1, ddof=1) / n_chains
+        return Marginals(means + self._base(n_given), math.sqrt(variances.mean()))

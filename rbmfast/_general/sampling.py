@@ -117,11 +117,11 @@ class Sampler:
         ladders.inherit(pilot, np.arange(n_rungs))
         spacing = trip if last.converged else max(1, trip // ROUND_TRIPS)
         ladders.advance(spacing)  # the pilot has made two trips, and the first draw adds one
-        draws = []
-        for _ in range(0, n, ladders.n_rows):
+        out = np.empty((n, self.network.n_units), np.int8)
+        for first in range(0, n, ladders.n_rows):
             ladders.advance(spacing)
-            draws.append(ladders.states())
-        return np.concatenate(draws)[:n]
+            out[first : first + ladders.n_rows] = ladders.states()[: n - first]
+        return out
 
     def _ladders(
         self, betas: NDArray[np.float64], n: int, start: States | None, clamp: States | None

@@ -104,6 +104,5 @@ def _flip_costs(network: Network, n_threads: int) -> NDArray[np.float64]:
     """At a few local minima, always the same ones. Ties, and rounding errors, are left out."""
     n_rows = min(32, -(-PILOT_UNITS // max(1, network.n_units)))
     states = np.random.default_rng(0).integers(0, 2, (n_rows, network.n_units), np.int8)
-    network.energies(states, n_threads, settle=True)
-    costs = np.abs(network.gaps(states, n_threads))
+    costs = np.abs(network.gaps(states, n_threads, settle=True))
     return costs[costs > 1e-14 * network.largest_gap]

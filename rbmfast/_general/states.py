@@ -4,28 +4,24 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._checks import integer
-from .._table import BLOCK_VALUES, Table
-from .network import Network, States
+from .._core.graph_rows import distinct, read_values
+from .._table import Table
+from .network import Network, States, spans
 
 
 def read_table(table: Table, low: int, gaps_allowed: bool = False) -> States:
     """1 for on, -1 for off, and 0 for NaN if that is allowed."""
     out = np.empty((table.n_rows, table.n_columns), np.int8)
-    length = max(1, BLOCK_VALUES // max(1, table.n_columns))
-    for first in range(0, table.n_rows, length):
-        block = table.dense(slice(first, first + length))
-        part = out[first : first + length]
-        np.subtract((block == 1).view(np.int8), (block == low).view(np.int8), out=part)
-        if np.count_nonzero(part) == part.size:
-            continue
-        wrong = (part == 0) & ~(gaps_allowed & np.isnan(block))
-        if wrong.any():
-            row, column = np.argwhere(wrong)[0]
+    for rows in spans(table.n_rows, table.n_columns):
+        block = table.dense(rows)
+        if not read_values(block, low, gaps_allowed, out[rows]):
+            row, column = np.argwhere((out[rows] == 0) & ~(gaps_allowed & np.isnan(block)))[0]
             raise ValueError(
                 f"{table.name} must hold only {low} and 1{', or NaN' * gaps_allowed}, but row"
-                f" {first + row}, {table.column_label(column)} is {block[row, column]}"
+                f" {rows.start + row}, {table.column_label(column)} is {block[row, column]}"
             )
     return out
 
@@ -63,9 +59,9 @@ def read_partial(name: str, rows: Any, network: Network, n_visible: int, n_rows:
     if rows is None:
         return None
     if isinstance(rows, Mapping):
-        row = np.full(network.n_units, np.nan, object)
-        for unit, value in rows.items():
-            row[integer(f"each key of {name}", unit, most=network.n_units - 1)] = value
+        units = [integer(f"each key of {name}", unit, most=network.n_units - 1) for unit in rows]
+        row = np.full(network.n_units, np.nan)
+        row[units] = Table([list(rows.values())], name).dense(slice(1))[0]
         rows = row
     table, _ = as_table(name, rows)
     if table.n_columns != n_visible:
@@ -77,13 +73,28 @@ def read_partial(name: str, rows: Any, network: Network, n_visible: int, n_rows:
 
 def padded(rows: States, n_units: int) -> States:
     """With the later units not given."""
-    return np.pad(rows, ((0, 0), (0, n_units - rows.shape[1])))
+    if rows.shape[1] == n_units:
+        return rows
+    out = np.zeros((len(rows), n_units), np.int8)
+    for some in spans(len(rows), n_units):
+        out[some, : rows.shape[1]] = rows[some]
+    return out
 
 
-def distinct_rows(rows: States) -> tuple[States, Any]:
-    """Each once, with its share of them all."""
-    packed = np.packbits(rows > 0, axis=1)
-    _, first, counts = np.unique(
-        packed.view(f"V{packed.shape[1]}").ravel(), return_index=True, return_counts=True
-    )
-    return rows[first], counts / len(rows)
+def taken(rows: States, chosen: NDArray[np.int64]) -> States:
+    out = np.empty((len(chosen), rows.shape[1]), np.int8)
+    for some in spans(*out.shape):
+        rows.take(chosen[some], 0, out[some], "clip")
+    return out
+
+
+def distinct_rows(rows: States) -> tuple[States, NDArray[np.float64], NDArray[np.int64]]:
+    """Each once; its share of them all; and for every row, the number of its distinct one."""
+    first, counts, numbers = distinct(rows)
+    return rows if len(first) == len(rows) else taken(rows, first), counts / len(rows), numbers
+
+
+def write_floats(states: States, out: NDArray[np.float32]) -> NDArray[np.float32]:
+    for some in spans(*states.shape):
+        out[some] = states[some]
+    return out

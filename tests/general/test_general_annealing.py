@@ -1,7 +1,3 @@
-import _thread
-import signal
-import threading
-
 import numpy as np
 import pytest
 from general_cases import every_state, machine_and_twin, ring, spin_glass
@@ -87,11 +83,13 @@ def test_many_small_costs_are_not_rounded_away(rng, penalty):
     costs = rng.integers(0, 4, 400)
     Q = penalty * np.kron(np.eye(200), [[-1, 2], [0, -1]]) + np.diag(costs)
     network = BoltzmannMachine.from_qubo(Q)._learned.network
-    chains = Chains(search_graph(network, Cooling.constant(penalty)), 1, (0, 0), 1)
-    chains.advance(Cooling.constant(0).over(1), 5)
+    weights, graph = np.zeros(1), search_graph(network, Cooling.constant(penalty))
+    chains = Chains(graph, 1, (0, 0), 1, log_weights=weights)
     # A step in beta weighs the chain by its running energy, which is in fixed point.
-    weights, S = np.zeros(1), chains.states()
-    chains.advance(Cooling(np.array([0.0] * 5 + [1e9]), "beta").over(6), 1, log_weights=weights)
+    schedule = Cooling(np.array([1e9] * 5 + [2e9]), "beta").over(6)
+    chains.advance(schedule, 5)
+    S = chains.states()
+    chains.advance(schedule, 1)
     assert -weights / 1e9 == pytest.approx(network.energies(S, 1), rel=1e-14)
 
 
@@ -164,15 +162,14 @@ def test_a_callback_may_stop_or_raise():
         lambda m: m.anneal(n_sweeps=2 * 10**9),
         lambda m: m.sample(64, n_sweeps=2 * 10**9),
         lambda m: m.sample(64, n_sweeps=2 * 10**9, algorithm="tempering"),
+        lambda m: m.sample(64, clamp=np.ones(36), n_sweeps=2 * 10**9),
         lambda m: m.log_partition("exact"),
         lambda m: m.set_params(k=10**9).fit(np.eye(36)),
     ],
 )
-def test_ctrl_c_ends_a_long_call(request, job):
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # background jobs ignore it
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+def test_ctrl_c_ends_a_long_call(ctrl_c, job):
     machine = ising(ring(36))
-    threading.Timer(0.1, _thread.interrupt_main).start()
+    ctrl_c(0.1)
     with pytest.raises(KeyboardInterrupt):
         job(machine)
     assert np.isfinite(machine.anneal(1, 1).best_energy)

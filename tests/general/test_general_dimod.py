@@ -9,6 +9,7 @@ from dwave.samplers import SimulatedAnnealingSampler as Original
 from general_cases import assert_distributed, boltzmann, ring, spin_glass
 from numpy.testing import assert_allclose, assert_array_equal
 
+from rbmfast import BoltzmannMachine
 from rbmfast.dimod import SimulatedAnnealingSampler
 from rbmfast.reference.general import all_states
 
@@ -89,6 +90,26 @@ def test_seeds(rng):
     assert (first != other).any()
 
 
+def test_equal_models_give_equal_samples(rng):
+    J = list(dimod.BQM(spin_glass(rng, 50), "SPIN").quadratic.items())
+    one, other = (sample(dimod.BQM.from_ising({}, dict(each)), seed=1) for each in (J, J[::-1]))
+    assert_array_equal(one.record.sample, other.record.sample)
+
+
+def test_a_subclass_may_set_its_own_parameters():
+    class Mine(SimulatedAnnealingSampler):
+        def __init__(self):
+            self.parameters, self.properties = {"seed": []}, {}
+
+    assert Mine().sample_ising({"a": 1}, {}).first.sample == {"a": -1}
+
+
+def test_a_full_matrix_of_couplings_means_what_it_does_in_dimod(rng):
+    J, S = rng.normal(size=(4, 4)), 2 * all_states(4) - 1
+    theirs = dimod.BQM(J + J.T, "SPIN").energies((S, range(4)))
+    assert_allclose(BoltzmannMachine.from_ising(None, J + J.T).energy(S), theirs)
+
+
 def test_initial_states_follow_their_labels_and_their_generator():
     bqm = dimod.BQM.from_ising({"a": 1, "b": 1, "c": 1}, {})
     given = {"initial_states": ([[1, 0, 0], [1, 1, 0]], list("cab")), "num_sweeps": 0}
@@ -126,6 +147,7 @@ def test_an_interrupt_function_keeps_the_reads_so_far(keywords):
         {"beta_range": (0, 2)},
         {"beta_schedule": [1]},
         {"beta_schedule_type": "custom"},
+        {"beta_schedule_type": "custom", "beta_schedule": [1j]},
         {"beta_schedule_type": "custom", "beta_schedule": [1], "num_sweeps": 2},
         {"beta_schedule_type": "custom", "beta_schedule": [1], "beta_range": (1, 2)},
         {"beta_schedule_type": "other"},

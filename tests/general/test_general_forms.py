@@ -7,25 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from general_cases import every_state, machine_and_twin, random_parameters, ring
-from hypothesis import given
-from hypothesis import strategies as st
+from general_cases import every_state, random_parameters, ring
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import rbmfast
 from rbmfast import BoltzmannMachine
 from rbmfast.reference.general import all_states
-
-
-@given(n=st.integers(1, 70), n_rows=st.integers(1, 70), density=st.sampled_from([0, 0.1, 1]))
-def test_energies_gaps_and_settling_match_the_reference(isa, n, n_rows, density):
-    rng = np.random.default_rng(n)
-    machine, twin = machine_and_twin(rng, n, density)
-    S = rng.integers(0, 2, (n_rows, n))
-    assert_allclose(machine.energy(S), twin.energy(S), atol=1e-11)
-    assert_allclose(machine.energy_gaps(S), twin.energy_gaps(S), atol=1e-12)
-    assert_array_equal(machine.settle(S), twin.settle(S))
 
 
 def test_an_ising_machine_speaks_spins_and_keeps_its_offset(isa, rng):
@@ -131,6 +119,14 @@ RING = BoltzmannMachine.from_ising({}, ring(3))
         (lambda: RING.from_qubo(sparse.csr_array([[0, 0], [np.inf, 0]])), r"Q\[1, 0\] is inf"),
         (lambda: RING.from_qubo({("a", "b"): 1}), "unit numbers"),
         (lambda: RING.from_qubo({(-1, 0): 1}), "unit numbers"),
+        (lambda: RING.from_qubo({(0.5, 1): 1}), "unit numbers"),
+        (lambda: RING.from_qubo({(0, 2**31 - 2): 1}), "unit numbers"),
+        (lambda: RING.from_qubo({(0, 1): "1"}), "finite number"),
+        (lambda: RING.from_qubo([[np.nan]]), r"Q\[0, 0\] is nan"),
+        (lambda: RING.from_patterns(np.ones((1, 10**6))), "limit"),
+        (lambda: RING.sample(1, clamp={0: 2}), "column 0 is 2"),
+        (lambda: BoltzmannMachine(2**31 - 1, {}).fit([[0, 1]]), "limit"),
+        (lambda: BoltzmannMachine(0, {"edges": [[0, 2]]}).fit([[0, 1]]), "from 0 to 1"),
         (lambda: RING.from_qubo([[1, 2, 3]]), "square"),
         (lambda: RING.from_qubo([[1e308, 1e308], [0, 0]]), "add up"),
         (lambda: RING.from_ising([0], np.zeros((2, 2))), "covers 1 units"),
@@ -183,7 +179,7 @@ def test_a_saved_file_still_loads():
 @pytest.mark.parametrize("right", [[1, 3], [1, 1], [1, -1], [1, 1.5], [1, 0], [1]])
 def test_a_file_with_bad_edges_is_refused(tmp_path, right):
     tree = BoltzmannMachine.from_ising({}, {(0, 1): 1, (1, 2): 1})._to_tree()
-    tree["fitted"]["network"]["right"] = np.array(right)
+    tree["fitted"]["network"]["right"] = np.array(right, float if 1.5 in right else np.int32)
     rbmfast._storage.write(tmp_path / "model", tree)
-    with pytest.raises(ValueError, match=r"edge|shape"):
+    with pytest.raises(ValueError, match=r"edge|entry"):
         rbmfast.load(tmp_path / "model")

@@ -4,6 +4,7 @@ import pytest
 from general_cases import encoder, machine_and_twin
 from numpy.testing import assert_allclose, assert_array_equal
 
+import rbmfast
 from rbmfast import BoltzmannMachine
 from rbmfast.reference import general as reference
 
@@ -83,6 +84,55 @@ def test_learning_does_not_depend_on_the_threads(many_cpus, rng, n_hidden):
     )
     assert_array_equal(one.weights_, three.weights_)
     assert one.history_ == three.history_
+
+
+@pytest.mark.parametrize("low", [0, -1])
+@pytest.mark.parametrize(
+    ("width", "n_hidden", "algorithm"),
+    [(5, 2, "exact"), (25, 0, "auto"), (12, 16, "auto"), (6, 3, "annealed")],
+)
+def test_a_resumed_fit_equals_an_unbroken_one(tmp_path, rng, low, width, n_hidden, algorithm):
+    X, path = rng.choice([low, 1], (70, width)), tmp_path / "model"
+    settings = {"n_epochs": 3, "n_trials": 1, "n_chains": 40, "k": 2, "random_state": 0}
+    whole = BoltzmannMachine(n_hidden, algorithm=algorithm, **settings).fit(X)
+    part = BoltzmannMachine(n_hidden, algorithm=algorithm, **settings)
+    part.fit(X, callback=lambda model: model.save(path) or True)
+    assert len(part.history_) == 1
+    for machine in (part, rbmfast.load(path)):
+        machine.sample(3, n_sweeps=1)
+        for _ in range(2):  # the second time, nothing is left to do
+            machine.fit(X, resume=True)
+            assert_array_equal(machine.weights_, whole.weights_)
+            assert_array_equal(machine.thresholds_, whole.thresholds_)
+            assert machine.history_ == whole.history_
+
+
+def test_a_fit_resumes_exactly_after_ctrl_c(ctrl_c, rng):
+    X, settings = rng.integers(0, 2, (70, 25)), {"n_chains": 32, "k": 20, "random_state": 0}
+    settings |= {"learning_rate": 0.01, "algorithm": "persistent"}
+    part = BoltzmannMachine(4, n_epochs=10**6, **settings)
+    with pytest.raises(KeyboardInterrupt):
+        part.fit(X, callback=lambda model: len(model.history_) == 1 and ctrl_c(0.03))
+    n_epochs = len(part.history_) + 2
+    part.set_params(n_epochs=n_epochs).fit(X, resume=True)
+    assert_array_equal(
+        part.weights_, BoltzmannMachine(4, n_epochs=n_epochs, **settings).fit(X).weights_
+    )
+
+
+def test_resuming_starts_from_a_given_machine_and_keeps_its_graph(rng):
+    J = np.triu(rng.normal(size=(6, 6)) * (rng.random((6, 6)) < 0.5), 1)
+    machine = BoltzmannMachine.from_ising(rng.normal(size=6), J, n_hidden=2, random_state=0)
+    X, thresholds = rng.choice([-1, 1], (30, 4)), machine.thresholds_
+    before = machine.kl_divergence(X)
+    machine.set_params(learning_rate=0, n_epochs=1).fit(X, resume=True)
+    assert_allclose(machine.to_ising()[1], J, atol=1e-6)
+    assert_allclose(machine.thresholds_, thresholds, atol=1e-5)
+    machine.set_params(learning_rate="auto", n_epochs=5).fit(X, resume=True)
+    assert_array_equal(machine.to_ising()[1] != 0, J != 0)
+    assert machine.kl_divergence(X) < before / 2
+    with pytest.raises(ValueError, match="n_hidden must stay 2"):
+        machine.set_params(n_hidden=3).fit(X, resume=True)
 
 
 def test_sorted_rows_and_constant_columns():

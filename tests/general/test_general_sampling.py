@@ -147,6 +147,17 @@ def test_likelihood_with_too_many_hidden_units_to_enumerate():
     assert_allclose(machine.log_likelihood([[1, 1], [1, -1]]), expected, atol=0.15)
 
 
+def test_each_rows_ais_is_lengthened_until_it_is_precise():
+    machine = BoltzmannMachine.from_ising({}, ring(105, -1.2), n_hidden=100, random_state=0)
+    machine._learned.log_z = 0.0
+    S = 2 * reference.all_states(5) - 1
+    hidden_chain = (2 * np.cosh(1.2)) ** 101 * (1 + S[:, 0] * S[:, 4] * np.tanh(1.2) ** 101) / 2
+    expected = 1.2 * (S[:, 1:] * S[:, :-1]).sum(axis=1) + np.log(hidden_chain)
+    scores = machine.log_likelihood(np.vstack([S, S]))
+    assert_array_equal(scores[:32], scores[32:])
+    assert np.sqrt(np.mean((scores[:32] - expected) ** 2)) < 0.13
+
+
 @pytest.mark.parametrize(
     "job",
     [

@@ -1,0 +1,31 @@
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Edges:
+    left: NDArray[np.int32]
+    right: NDArray[np.int32]
+    values: NDArray[np.float64]
+    diagonal: NDArray[np.float64]
+
+def fold_array(name: str, matrix: NDArray[Any], rule: str) -> Edges: ...
+def fold_entries(
+    name: str,
+    rows: NDArray[np.int32],
+    columns: NDArray[np.int32],
+    values: NDArray[np.float64],
+    n: int,
+    rule: str,
+) -> Edges: ...
+def read_dict(
+    name: str, mapping: Mapping[Any, Any], of_pairs: bool, most_units: int
+) -> tuple[NDArray[np.int32], NDArray[np.float64], int]: ...
+def total_size(values: NDArray[np.float64]) -> float: ...
+def neighbour_sums(
+    left: NDArray[np.int32],
+    right: NDArray[np.int32],
+    couplings: NDArray[np.float64],
+    values: NDArray[np.float64],
+) -> NDArray[np.float64]: ...
