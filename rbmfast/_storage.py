@@ -133,8 +133,11 @@ def _read_array(member: IO[bytes], info: zipfile.ZipInfo, n_bytes: int) -> NDArr
     if dtype.hasobject:
         raise ValueError(f"{info.filename} is a pickle, and models load with allow_pickle=False")
     n_given = info.file_size - member.tell()
-    # An empty array could claim any length.
-    if math.prod(shape) * dtype.itemsize != n_given or math.prod(filter(None, shape)) > n_bytes:
+    if (
+        math.prod(shape) * dtype.itemsize != n_given
+        or math.prod(filter(None, shape)) > n_bytes  # an empty array could claim any length
+        or min((*shape, dtype.itemsize - 1)) < 0
+    ):
         raise ValueError(f"{info.filename} claims {shape} of {dtype}, but has {n_given} bytes")
     contents = np.empty(n_given, np.uint8)
     for start in range(0, n_given, CHUNK_BYTES):

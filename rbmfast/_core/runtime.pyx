@@ -15,6 +15,16 @@ from rbmfast._core._blas import sgemm_address
 cdef extern from "Python.h":
     unsigned long PyThread_get_thread_ident()
 
+cdef extern from *:
+    """
+    #ifdef __SANITIZE_ADDRESS__
+    #include <sanitizer/asan_interface.h>
+    #else
+    #define ASAN_POISON_MEMORY_REGION(address, n_bytes)
+    #endif
+    """
+    void forbid_access "ASAN_POISON_MEMORY_REGION"(void* address, size_t n_bytes)
+
 cdef extern from "blas_seats.h" nogil:
     bint blas_seats_install()
     int blas_affordable_threads(int n_threads)
@@ -84,7 +94,11 @@ cdef class Arena:
             raise MemoryError(f"could not allocate {<double>count * item_size:.3g} bytes")
         allocation[0] = self.allocations
         self.allocations = allocation
-        return <void*>((<uintptr_t>allocation + CACHE_LINE) & ~<uintptr_t>(CACHE_LINE - 1))
+        cdef isize lead = CACHE_LINE - <uintptr_t>allocation % CACHE_LINE
+        cdef char* memory = <char*>allocation + lead
+        forbid_access(allocation + 1, lead - sizeof(void*))
+        forbid_access(memory + count * item_size, 3 * CACHE_LINE - lead)
+        return memory
 
     cdef void* borrow(self, array, isize count, isize item_size) except? NULL:
         """The memory of a C-ordered array of `count` items, or NULL for None."""

@@ -35,7 +35,6 @@ OF_ROWS = (
     "predict_proba",
     "reconstruction_error",
     "free_energy",
-    "pseudo_likelihood",
     "impute",
 )
 """The methods that give one answer for each row, and draw nothing from the model's stream."""
