@@ -25,7 +25,7 @@
 #endif
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLL _Pragma("GCC unroll 16")
+#define UNROLL _Pragma("GCC unroll 32")
 
 enum { PANEL_VECTORS = PANEL / LANES };
 
@@ -71,6 +71,11 @@ INLINE float lane_sum(vfloat x) { return _mm512_reduce_add_ps(x); }
 INLINE vfloat blend_bits(uint64_t bits, vfloat yes, vfloat no)
 {
     return _mm512_mask_blend_ps((__mmask16)bits, no, yes);
+}
+
+INLINE void store_first(float *p, vfloat x, isize n)
+{
+    _mm512_mask_storeu_ps(p, (__mmask16)low_bits(n), x);
 }
 
 /* A quad is 128 bits. Zips interleave the low or high halves of each quad of a and b. */
@@ -155,6 +160,12 @@ INLINE void transpose_quads(vfloat *x) { (void)x; }
 
 INLINE uint64_t less_bits(vfloat a, vfloat b) { return mask_bits(a < b); }
 INLINE uint64_t unequal_bits(vfloat a, vfloat b) { return mask_bits(a != b); }
+
+INLINE void store_first(float *p, vfloat x, isize n)
+{
+    UNROLL for (int i = 0; i < LANES; i++)
+        if (i < n) p[i] = x[i];
+}
 
 INLINE vfloat blend_bits(uint64_t bits, vfloat yes, vfloat no)
 {

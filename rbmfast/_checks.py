@@ -20,7 +20,7 @@ def is_auto(value: object) -> bool:
 def integer(name: str, value: Any, least: int = 0, most: int = LARGEST_COUNT) -> int:
     if (
         isinstance(value, bool)
-        or not isinstance(value, Integral)
+        or not isinstance(value, (int, Integral))  # int first, which is five times as quick
         or not least <= int(value) <= most
     ):
         raise ValueError(f"{name} must be an integer from {least} to {most}, not {value!r}")
@@ -32,7 +32,7 @@ def number(
 ) -> float:
     if (
         isinstance(value, bool)
-        or not isinstance(value, Real)
+        or not isinstance(value, (float, int, Real))
         or not (math.isfinite(value) and least <= float(value) < below)
         or (positive and value == 0)
     ):
@@ -44,7 +44,9 @@ def number(
 
 def per_epoch(name: str, value: Any, below: float = math.inf) -> tuple[float, ...]:
     """A number, or a sequence with one for each epoch."""
-    values = list(value) if np.ndim(value) == 1 and len(value) else [value]
+    values = (
+        list(value) if not np.isscalar(value) and np.ndim(value) == 1 and len(value) else [value]
+    )
     return tuple(number(name, each, below=below) for each in values)
 
 

@@ -3,71 +3,104 @@
 #include "../vector.h"
 
 typedef double vdouble __attribute__((vector_size(8 * LANES)));
+typedef int64_t vlong __attribute__((vector_size(8 * LANES)));
 
-/* The nonzero bits of 64 values. Sets bits of `other` if any is neither 0 nor 1. */
-INLINE uint64_t pack_word(const char *values, int type, vuint *other)
+INLINE vfloat load_as_floats(const char *p, int type)
 {
-    uint64_t bits = 0;
-    if (type == UINT8) {
-        UNROLL for (int i = 0; i < PANEL; i += 4 * LANES) {
-            vuint bytes = (vuint)load(values + i);
-            *other |= bytes & 0xfefefefeu;
-            bits |= nonzero_bytes(bytes) << i;
-        }
-        return bits;
-    }
-    UNROLL for (int i = 0; i < PANEL; i += LANES) {
-        vfloat x;
-        if (type == FLOAT32) {
-            x = load(values + 4 * i);
+    if (type == FLOAT32) return load(p);
+    if (type == INT32) return to_float((vint)load(p));
+    vdouble wide;
+    memcpy(&wide, p, sizeof wide);
+    return type == INT64 ? __builtin_convertvector((vlong)wide, vfloat)
+                         : __builtin_convertvector(wide, vfloat);
+}
+
+/* The nonzero bits of n values, read in whole vectors. Marks in `other` those that are not 1. */
+INLINE uint64_t pack_word(const char *values, int type, isize n, uint64_t *other)
+{
+    uint64_t nonzero = 0, not_one = 0;
+    UNROLL for (int i = 0; i < PANEL; i += type == UINT8 ? 4 * LANES : LANES) {
+        if (i >= n) break;
+        if (type == UINT8) {
+            nonzero |= nonzero_bytes((vuint)load(values + i)) << i;
+            not_one |= nonzero_bytes((vuint)load(values + i) ^ 0x01010101u) << i;
         } else {
-            vdouble wide;
-            memcpy(&wide, values + 8 * i, sizeof wide);
-            x = __builtin_convertvector(wide, vfloat);
+            vfloat x = load_as_floats(values + i * size_of(type), type);
+            nonzero |= unequal_bits(x, splat(0)) << i;
+            not_one |= unequal_bits(x, splat(1)) << i;
         }
-        *other |= (vuint)((x != 0) & (x != 1));
-        bits |= unequal_bits(x, splat(0)) << i;
     }
-    return bits;
+    nonzero &= low_bits(n);
+    *other |= nonzero & not_one;
+    return nonzero;
 }
 
-INLINE bool pack_as(const char *row, int type, isize size, isize n, uint64_t *bits, isize stride)
+INLINE bool pack_as(const Transfer t, int type)
 {
-    vuint other = {0};
-    isize whole = n / PANEL, rest = n % PANEL;
-    for (isize word = 0; word < whole; word++)
-        bits[word * stride] = pack_word(row + word * PANEL * size, type, &other);
-    if (rest && whole) { /* the last 64 values, overlapping the word before */
-        bits[whole * stride] = pack_word(row + (n - PANEL) * size, type, &other) >> (PANEL - rest);
-    } else if (rest) {
+    const Matrix matrix = *t.matrix;
+    const isize size = size_of(type), whole = t.n_units / PANEL, rest = t.n_units % PANEL;
+    uint64_t other = 0;
+    for (isize r = 0; r < t.n_rows && !other; r++) {
+        const char *row = fetch(&matrix, t.row + r, t.column, t.n_units);
+        for (isize word = 0; word < whole; word++, row += PANEL * size)
+            t.bits[word * t.capacity + r] = pack_word(row, type, PANEL, &other);
+        if (!rest) continue;
+        /* The last vector may run on into later rows, but never past them. */
         char padded[PANEL * sizeof(double)];
-        memset(padded, 0, PANEL * size);
-        memcpy(padded, row, rest * size);
-        bits[0] = pack_word(padded, type, &other);
-    }
-    return !nonzero_bytes(other);
-}
-
-static bool pack(const void *row, int type, isize n, uint64_t *bits, isize stride)
-{
-    if (type == UINT8) return pack_as(row, UINT8, 1, n, bits, stride);
-    if (type == FLOAT32) return pack_as(row, FLOAT32, 4, n, bits, stride);
-    return pack_as(row, FLOAT64, 8, n, bits, stride);
-}
-
-static void encode(const void *row, int type, isize n, const double *shift, const double *scale,
-                   float *restrict values, isize stride)
-{
-    for (isize first = 0; first < n; first += PANEL) {
-        float *out = values + first / PANEL * stride;
-        isize width = imin(PANEL, n - first);
-        for (isize i = 0; i < width; i++) {
-            isize at = first + i;
-            double x = type == UINT8     ? ((const uint8_t *)row)[at]
-                       : type == FLOAT32 ? ((const float *)row)[at]
-                                         : ((const double *)row)[at];
-            out[i] = (float)((x - shift[at]) * scale[at]);
+        if (matrix.order || (t.n_rows - 1 - r) * matrix.stride < (isize)sizeof(vdouble)) {
+            memset(padded, 0, PANEL * size);
+            row = memcpy(padded, row, rest * size);
         }
+        t.bits[whole * t.capacity + r] = pack_word(row, type, rest, &other);
+    }
+    return !other;
+}
+
+static bool pack(const Transfer *t)
+{
+    switch (t->matrix->type) { /* a constant type gives each its own loop */
+    case UINT8: return pack_as(*t, UINT8);
+    case INT32: return pack_as(*t, INT32);
+    case INT64: return pack_as(*t, INT64);
+    case FLOAT32: return pack_as(*t, FLOAT32);
+    default: return pack_as(*t, FLOAT64);
+    }
+}
+
+INLINE void encode_panel(const Transfer *t, const char *row, int type, isize step, isize first,
+                         float *restrict out)
+{
+    const isize width = imin(PANEL, t->n_units - first);
+    for (isize i = 0; i < width; i++) {
+        double x = number_at(row + (first + i) * step, type, 0);
+        out[i] = (float)(t->shift ? (x - t->shift[first + i]) * t->scale[first + i] : x);
+    }
+}
+
+INLINE void encode_as(const Transfer t, int type)
+{
+    const Matrix matrix = *t.matrix;
+    for (isize r = 0; r < t.n_rows; r++) {
+        bool adjacent = matrix.step == size_of(type);
+        const char *row = fetch(&matrix, t.row + r, t.column, adjacent ? t.n_units : 0);
+        for (isize first = 0; first < t.n_units; first += PANEL) {
+            float *out = t.values + first * t.capacity + r * PANEL;
+            if (adjacent) /* a constant step lets the compiler use vectors */
+                encode_panel(&t, row, type, size_of(type), first, out);
+            else
+                encode_panel(&t, row, type, matrix.step, first, out);
+        }
+    }
+}
+
+static void encode(const Transfer *t)
+{
+    switch (t->matrix->type) {
+    case UINT8: encode_as(*t, UINT8); break;
+    case INT32: encode_as(*t, INT32); break;
+    case INT64: encode_as(*t, INT64); break;
+    case FLOAT32: encode_as(*t, FLOAT32); break;
+    default: encode_as(*t, FLOAT64);
     }
 }
 
@@ -96,16 +129,36 @@ static int classify(float *panel, isize n_rows, uint64_t *bits, uint64_t *missin
            (less_bits(splat(HUGE_VALUE), vmax(-low, high)) ? FOUND_INVALID : 0);
 }
 
-static void decode(const float *values, isize n, const double *shift, const double *scale,
-                   void *restrict row, int type)
+INLINE void decode_panel(const Transfer *t, isize r, isize first, isize width, bool real,
+                         float *out)
 {
-    for (isize i = 0; i < n; i++) {
-        double x = shift ? values[i] / scale[i] + shift[i] : values[i];
-        if (type == FLOAT32)
-            ((float *)row)[i] = (float)x;
+    const isize at = first / PANEL * t->capacity + r;
+    UNROLL for (int i = 0; i < PANEL; i += LANES) {
+        if (i >= width) break;
+        vfloat x = real ? load(t->values + at * PANEL + i) : keep_bits(t->bits[at] >> i, splat(1));
+        if (width - i >= LANES)
+            store(out + i, x);
         else
-            ((double *)row)[i] = x;
+            store_first(out + i, x, width - i);
     }
+}
+
+static void decode(const Transfer *transfer, const uint8_t *real)
+{
+    const Transfer t = *transfer;
+    const Matrix matrix = *t.matrix;
+    for (isize r = 0; r < t.n_rows; r++)
+        for (isize first = 0; first < t.n_units; first += PANEL) {
+            void *out = entry_at(&matrix, t.row + r, t.column + first);
+            const isize width = imin(PANEL, t.n_units - first);
+            const bool is_final = matrix.type == FLOAT32 && !t.shift;
+            float states[PANEL];
+            decode_panel(&t, r, first, is_final ? width : PANEL, real[first / PANEL],
+                         is_final ? out : states);
+            for (isize i = 0; i < width && !is_final; i++)
+                put_number(out, matrix.type, i,
+                           t.shift ? states[i] / t.scale[first + i] + t.shift[first + i] : states[i]);
+        }
 }
 
 const ConvertKernels TABLE(convert) = {pack, encode, classify, decode};

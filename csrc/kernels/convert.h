@@ -1,9 +1,7 @@
 /* Between rows as users store them and the engine's bits and panels. */
 #pragma once
 
-#include "../isa.h"
-
-enum { UINT8, FLOAT32, FLOAT64 };
+#include "../matrix.h"
 
 /* What reading found. */
 enum {
@@ -16,17 +14,25 @@ enum {
 #define RANGE_TOLERANCE 1e-4f /* far above a scaler's rounding, far below a mistake */
 #define HUGE_VALUE 1e18f      /* its square still fits float32 */
 
+/* Some rows of a run of units, and the place of their first value in a dense matrix. */
 typedef struct {
-    /* Packs n values into words `stride` apart. False if any is neither 0 nor 1. */
-    bool (*pack)(const void *row, int type, isize n, uint64_t *bits, isize stride);
-    /* Fills one row of successive panels with (row - shift) * scale, in double precision. */
-    void (*encode)(const void *row, int type, isize n, const double *shift, const double *scale,
-                   float *values, isize stride);
+    const Matrix *matrix;
+    isize row, column, n_rows, n_units;
+    uint64_t *bits;
+    float *values;
+    isize capacity;              /* rows from one panel to the next */
+    const double *shift, *scale; /* state = (datum - shift) * scale; NULL if they are equal */
+} Transfer;
+
+typedef struct {
+    /* Sets the bits, from adjacent columns. False if any value is neither 0 nor 1. */
+    bool (*pack)(const Transfer *transfer);
+    /* Sets the values. Shifts and scales them in double precision. */
+    void (*encode)(const Transfer *transfer);
     /* Marks a panel's nonzero and missing entries, and zeroes the missing. Returns FOUND_*. */
     int (*classify)(float *panel, isize n_rows, uint64_t *bits, uint64_t *missing);
-    /* row = values / scale + shift, for up to one panel; a copy if shift is NULL. */
-    void (*decode)(const float *values, isize n, const double *shift, const double *scale,
-                   void *row, int type);
+    /* Writes to adjacent columns: the values of the panels that are `real`, and others' bits. */
+    void (*decode)(const Transfer *transfer, const uint8_t *real);
 } ConvertKernels;
 
 DECLARE_TABLES(ConvertKernels, convert);

@@ -18,9 +18,6 @@ typedef struct {
 } Strip;
 
 typedef struct {
-    /* out = start + left @ right, over `width` columns. Without a start row, adds to out. */
-    void (*row_sums)(const Block *left, Strip right, const float *start, Strip out, isize width);
-    isize (*count_bits)(const uint64_t *bits, isize n);
     void (*transpose_bits)(const uint64_t *rows, isize n_rows, uint64_t columns[PANEL]);
     void (*transpose)(const float *panel, isize n_rows, isize width, float *out);
     /* sums = weights @ block, and squares = weights @ block**2 unless NULL. */

@@ -220,7 +220,8 @@ cdef class Backpropagation(Task):
     cdef void pass_back(self, const Worker* w, isize i) noexcept nogil:
         """The errors of layer i - 1, from those of layer i."""
         cdef States above = self.errors_of(w, i), below = self.errors_of(w, i - 1)
-        cdef Couplings back = Couplings(NULL, self.no_bias, self.stages[i].weights.values, w.blocks)
+        cdef Couplings back = Couplings(NULL, self.no_bias, self.stages[i].weights.values, w.blocks,
+                                        NULL)
         cdef States strip
         cdef isize first, panel
         for first in range(below.own.start, below.own.stop, 2):

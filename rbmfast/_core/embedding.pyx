@@ -12,7 +12,7 @@ from ..capi cimport (
 from .inference cimport pass_means, take_steps
 from .layer cimport Range
 from .machine cimport Chains, TileTask, transpose_weights
-from .native cimport FLOAT32, FOUND_INVALID, FOUND_MISSING, FOUND_OUTSIDE, isize
+from .native cimport DENSE, FLOAT32, FOUND_INVALID, FOUND_MISSING, FOUND_OUTSIDE, isize
 from .rows cimport Matrix, load
 from .streams cimport open_stream
 from .training cimport update_alone
@@ -44,8 +44,8 @@ cdef int code_of(error) noexcept:
 
 
 cdef Matrix matrix(const float* data, isize n_rows, isize n_columns) noexcept nogil:
-    return Matrix(FLOAT32, <char*>data, n_rows, n_columns, n_columns * sizeof(float), NULL, NULL,
-                  NULL)
+    return Matrix(FLOAT32, <char*>data, n_rows, n_columns, n_columns * sizeof(float), sizeof(float),
+                  DENSE, NULL, NULL, NULL, 0)
 
 
 cdef class Handle(TileTask):
@@ -93,6 +93,7 @@ cdef int rbm_new(isize n_visible, isize n_hidden, const float* weights, const fl
             view(visible_bias, n_visible, np.float32), view(hidden_bias, n_hidden, np.float32),
             largest_batch, seed)
         handle.plan(handle.parameters.machine, 0, 0, 1, 128)
+        handle.machine.allocate_down()
     except BaseException as error:
         return code_of(error)
     handle.largest_batch, handle.seed = largest_batch, seed

@@ -1,5 +1,5 @@
 from .layer cimport Layout, States
-from .native cimport PANEL, Block, Stream, Strip, isize
+from .native cimport ABANDON, PANEL, Block, Member, Stream, Strip, isize, team_poll
 
 cdef enum:
     SQUARE = 4096  # floats in a block of PANEL by PANEL weights
@@ -13,6 +13,7 @@ cdef struct Couplings:
     # other way. It goes to `passing`, two blocks that stay in cache, or failing that to its place.
     const float* stale_from
     float* passing
+    const Member* watcher  # if set, the product is left unfinished once its team must ABANDON
 
 
 cdef const float* zeros() noexcept nogil
@@ -29,6 +30,10 @@ cdef void add_log_normaliser(const States* states, const float* offsets, const f
 cdef void add_field_dot(const States* states, double* out) noexcept nogil
 cdef void add_log_weight(const States* states, const float* bias, double* out) noexcept nogil
 cdef void add_dot(const States* states, const float* vector, double* out) noexcept nogil
+
+
+cdef inline bint is_abandoned(const Member* watcher) noexcept nogil:
+    return watcher != NULL and team_poll(watcher) == ABANDON
 
 
 cdef inline isize strip_width(const Layout* layout, isize panel, isize stop) noexcept nogil:

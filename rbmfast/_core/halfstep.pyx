@@ -10,10 +10,12 @@ from .layer cimport (
 )
 from .native cimport Units, ceil_div, unit_kernels
 from . cimport runtime
-from .runtime cimport linear, sgemm
+from .runtime cimport linear, product, sgemm
 
 cdef enum:
     TILE_ROWS = 256  # so that a strip of fields stays in the second-level cache
+    # Up to a million multiplications, OpenBLAS's kernel copies neither matrix.
+    SGEMM_ROWS = 240
 
 cdef float zero_strip[2 * PANEL]
 cdef float one_strip[2 * PANEL]
@@ -37,11 +39,11 @@ cdef void multiply(const Block* left, Strip right, const float* start, Strip out
     # Weighted row sums run at about 60% of sgemm's rate, so they win below that density.
     # They also take small tables, because some sgemm kernels round a row according to its place.
     if not left.values or (left.n_rows <= 24 and not left.transposed) or (
-        5 * linear().count_bits(left.bits, left.n_rows) < 3 * left.n_rows * left.n_columns
+        5 * product().count_bits(left.bits, left.n_rows) < 3 * left.n_rows * left.n_columns
     ):
-        linear().row_sums(left, right, start, out, width)
+        product().row_sums(left, right, start, out, width)
         return
-    cdef isize panel, row, n_columns
+    cdef isize panel, row, n_columns, first = left.n_rows // 2 * (left.n_rows > SGEMM_ROWS)
     cdef float* target
     for panel in range(ceil_div(width, PANEL)):
         target = out.data + panel * out.stride
@@ -49,8 +51,12 @@ cdef void multiply(const Block* left, Strip right, const float* start, Strip out
         if start:
             for row in range(left.n_rows):
                 memcpy(target + row * PANEL, start + panel * PANEL, PANEL * sizeof(float))
-        sgemm(left.transposed, False, left.n_rows, n_columns, left.n_columns, left.values, PANEL,
-              right.data + panel * right.stride, PANEL, target, PANEL)
+        if first:
+            sgemm(False, False, first, n_columns, left.n_columns, left.values, PANEL,
+                  right.data + panel * right.stride, PANEL, target, PANEL)
+        sgemm(left.transposed, False, left.n_rows - first, n_columns, left.n_columns,
+              left.values + first * PANEL, PANEL, right.data + panel * right.stride, PANEL,
+              target + first * PANEL, PANEL)
 
 
 cdef inline Strip weights_for(const Couplings* into, const Layout* layout, isize panel,
@@ -83,7 +89,7 @@ cdef void field(const States* out, const States* source, const Couplings* into) 
         first = tile * TILE_ROWS
         rows = some_rows(source, first, min(TILE_ROWS, out.n_rows - first))
         panel = out.own.start
-        while panel < out.own.stop:
+        while panel < out.own.stop and not is_abandoned(into.watcher):
             width = strip_width(out.layout, panel, min(panel + n_together, out.own.stop))
             fields = Strip(fields_at(out, panel) + first * PANEL, out.capacity * PANEL)
             for other_panel in range(source.layout.n_panels):

@@ -2,11 +2,13 @@
 from libc.string cimport memset
 
 from .halfstep cimport (
-    add_field_dot, add_log_normaliser, add_log_weight, draw_missing_from, field, mean, ones, sample,
+    SQUARE, add_field_dot, add_log_normaliser, add_log_weight, draw_missing_from, field, mean, ones,
+    sample,
 )
 from .layer cimport States, block_at, fields_at, means_of
 from .machine cimport Machine, TileTask
 from .native cimport FOUND_MISSING, PANEL, Block, team_poll
+from .reading cimport field_from_rows
 from .rows cimport Rows, load, store
 from .runtime cimport linear
 from .streams cimport open_stream
@@ -21,11 +23,12 @@ cdef inline States activate(const States* out, const States* source, Chains* c) 
 
 cdef void pass_means(Chains* c, const Matrix* source, const Matrix* target, bint up,
                      bint down) noexcept nogil:
-    cdef States states = c.v if up else c.h
-    c.found |= load(&states, source, c.first)
-    if up:
-        states = activate(&c.h, &states, c)
-    if down:
+    cdef const States* first = &c.h if up else &c.v
+    c.found |= field_from_rows(first, &c.v if up else &c.h, source, c.first,
+                               &c.up if up else &c.down)
+    mean(first)
+    cdef States states = means_of(first)
+    if up and down:
         states = activate(&c.v, &states, c)
     store(&states, target, c.first)
 
@@ -44,7 +47,7 @@ def means(Machine machine not None, Rows rows not None, Rows out not None, bint 
     cdef Means task = Means.__new__(Means)
     task.read(rows, machine.visible if up else machine.hidden)
     task.target = out.checked(&machine.visible.layout if down else &machine.hidden.layout)
-    task.up, task.down = up, down
+    task.up, task.down, task.only_reads_visible = up, down, not down
     if down:
         machine.refresh_down()
     task.plan(machine, task.source.n_rows, up + down, n_threads)
@@ -90,9 +93,7 @@ cdef class LogWeights(TileTask):
     cdef void run_tile(self, Chains* c) noexcept nogil:
         cdef double* out = self.out + c.first
         memset(out, 0, c.v.n_rows * sizeof(double))
-        c.found |= load(&c.v, self.source, c.first)
-        add_log_weight(&c.v, c.down.bias, out)
-        field(&c.h, &c.v, &c.up)
+        c.found |= field_from_rows(&c.h, &c.v, self.source, c.first, &c.up, c.down.bias, out)
         if not self.hidden:
             add_log_normaliser(&c.h, self.machine.zeros, ones(), out)
             return
@@ -103,7 +104,8 @@ cdef class LogWeights(TileTask):
 
 def log_weights(Machine machine not None, Rows visible not None, Rows hidden, out, int n_threads):
     """Minus the energy of each row, or minus its free energy if `hidden` is None."""
-    cdef LogWeights task = LogWeights()
+    cdef LogWeights task = LogWeights.__new__(LogWeights)
+    task.only_reads_visible = True
     task.read(visible, machine.visible)
     if hidden is not None:
         task.hidden = hidden.checked(&machine.hidden.layout)
@@ -116,6 +118,7 @@ cdef class SquaredErrors(TileTask):
     cdef double* out
     cdef float* squared_scales
     cdef const float* fill_bias
+    cdef float* passing
 
     cdef void run_tile(self, Chains* c) noexcept nogil:
         cdef isize panel, i
@@ -127,6 +130,8 @@ cdef class SquaredErrors(TileTask):
         if c.found & FOUND_MISSING:
             draw_missing_from(&c.v, self.fill_bias, &c.stream)
         hidden = activate(&c.h, &c.v, c)
+        if self.passing:
+            c.down.stale_from, c.down.passing = c.up.weights, self.passing
         field(&c.v, &hidden, &c.down)
         mean(&c.v)
         for panel in range(c.v.layout.n_panels):
@@ -159,6 +164,9 @@ def squared_errors(Machine machine not None, Rows rows not None, fill_bias, out,
     for panel in range(machine.visible.layout.n_panels):
         for unit in range(panel * PANEL, panel * PANEL + machine.visible.layout.widths[panel]):
             task.squared_scales[unit] = machine.visible.layout.scale[unit] ** -2
-    machine.refresh_down()
     task.plan(machine, task.source.n_rows, 4, n_threads)
+    if task.n_rows <= task.tile_rows:  # which would use transposed weights only once
+        task.passing = <float*>task.take(2 * SQUARE, sizeof(float))
+    else:
+        machine.refresh_down()
     return task.run()

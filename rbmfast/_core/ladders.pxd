@@ -37,4 +37,7 @@ cdef class Ladders(TileTask):
     cdef void sweep(self, Chains* c, isize parity) noexcept nogil
     cdef void swap(self, Chains* c, isize parity) noexcept nogil
     cdef isize coldest(self, const Chains* c, isize ladder) noexcept nogil
+    cdef void put_on_top(self, Chains* c, isize ladder, const States* hidden,
+                         isize row) noexcept nogil
+    cdef void sort_by_rung(self, Chains* c) noexcept nogil
     cdef void record(self, Chains* c, isize sweep) noexcept nogil

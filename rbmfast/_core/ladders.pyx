@@ -2,12 +2,12 @@
 
 Even and odd pairs of rungs take turns to swap, which moves a replica along the ladder in
 straight runs rather than by diffusion (Syed, Bouchard-Cote, Deligiannidis and Doucet 2022).
-Replicas swap their rungs, so no state is ever copied.
+Replicas swap their rungs, so a sweep copies no state.
 """
 from libc.math cimport exp
 
-from .halfstep cimport add_dot
-from .layer cimport Layer, new_states, some_rows
+from .halfstep cimport add_dot, field, sample
+from .layer cimport Layer, copy_row, new_states, some_rows, swap_rows
 from .native cimport PANEL, team_poll
 from .path cimport log_density, prepare, step
 from .rows cimport Rows, load, store
@@ -98,6 +98,28 @@ cdef class Ladders(TileTask):
     cdef isize coldest(self, const Chains* c, isize ladder) noexcept nogil:
         """The row, in the tile, of the replica at beta = 1 on one of the tile's ladders."""
         return ladder * self.n_rungs + self.replica_at[c.first + (ladder + 1) * self.n_rungs - 1]
+
+    cdef void put_on_top(self, Chains* c, isize ladder, const States* hidden,
+                         isize row) noexcept nogil:
+        """Replaces the replica at beta = 1 by a row of hidden states."""
+        cdef isize top = self.coldest(c, ladder)
+        cdef States v = some_rows(&c.v, top, 1), h = some_rows(&c.h, top, 1)
+        copy_row(&h, 0, hidden, row)
+        if not self.path.holds_hidden:
+            field(&v, &h, &self.machine.down)
+            sample(&v, &c.stream)
+
+    cdef void sort_by_rung(self, Chains* c) noexcept nogil:
+        """Moves each of the tile's replicas to the row of its rung, as `load_states` has them."""
+        cdef int32_t* rung_of = self.rung_of + c.first
+        cdef isize row, rung, place
+        for row in range(c.v.n_rows):
+            rung = row % self.n_rungs
+            while rung_of[row] != rung:
+                place = row - rung + rung_of[row]
+                swap_rows(&self.held, c.first + row, c.first + place)
+                rung_of[row], rung_of[place] = rung_of[place], rung_of[row]
+            self.replica_at[c.first + row] = rung
 
     cdef void record(self, Chains* c, isize sweep) noexcept nogil:
         """Traces two functions of the state at beta = 1: its component along a direction,

@@ -53,6 +53,7 @@ cdef States means_of(const States* states) noexcept nogil
 cdef void gather_fields(const States* states, isize row, float* out) noexcept nogil
 cdef void copy_row(const States* target, isize target_row, const States* source,
                    isize source_row) noexcept nogil
+cdef void swap_rows(const States* states, isize one, isize other) noexcept nogil
 
 
 cdef inline bint is_real(int kind) noexcept nogil:

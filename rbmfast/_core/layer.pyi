@@ -4,6 +4,8 @@ from numpy.typing import NDArray
 PANEL_WIDTH: int
 KINDS: dict[str, int]
 
+def bytes_to_cache_line(array: NDArray[np.float32]) -> int: ...
+
 class Layer:
     segments: list[tuple[int, bool, int, int]]
     sizes: NDArray[np.int32]

@@ -1,10 +1,16 @@
 """A layer of units, arranged in panels of 64, and the storage of its states."""
+from libc.stdint cimport uintptr_t
 from libc.string cimport memcpy
 
 from .native cimport BERNOULLI, low_bits
 
 PANEL_WIDTH = PANEL
 KINDS = {"bernoulli": BERNOULLI, "gaussian": GAUSSIAN, "relu": RELU, "categorical": CATEGORICAL}
+
+
+def bytes_to_cache_line(array):
+    """From the start of a float32 vector."""
+    return -<uintptr_t>Arena().borrow(array, len(array), sizeof(float)) % 64
 
 
 cdef class Layer(Arena):
@@ -114,3 +120,16 @@ cdef void copy_row(const States* target, isize target_row, const States* source,
         if target.real[panel]:
             memcpy(target.values + to_word * PANEL, source.values + from_word * PANEL,
                    PANEL * sizeof(float))
+
+
+cdef void swap_rows(const States* states, isize one, isize other) noexcept nogil:
+    """Of states with nothing missing."""
+    cdef isize panel, i
+    cdef uint64_t* bits
+    cdef float* values
+    for panel in range(states.own.start, states.own.stop):
+        bits, values = states.bits + panel * states.capacity, values_at(states, panel)
+        bits[one], bits[other] = bits[other], bits[one]
+        for i in range(PANEL if states.real[panel] else 0):
+            values[one * PANEL + i], values[other * PANEL + i] = (
+                values[other * PANEL + i], values[one * PANEL + i])

@@ -34,6 +34,7 @@ cdef class TileTask(Task):
     cdef Machine machine
     cdef isize n_rows, tile_rows
     cdef const Matrix* source
+    cdef bint only_reads_visible  # and only by `field_from_rows`
     cdef isize first_row, total_rows
     cdef int n_threads
     cdef Stream stream

@@ -2,12 +2,14 @@
 from .halfstep cimport SQUARE
 from .layer cimport new_states
 from .native cimport PANEL, ceil_div, team_claim, team_poll
+from .reading cimport needs_no_states
 from .runtime cimport linear, optimizer
 
 cdef enum:
     TILE_UNITS = 1 << 20  # wide models take fewer rows, down to 16
     # Weights that a thread must read before it repays its start, about 100 microseconds' worth.
     WORK_PER_THREAD = 8_000_000
+    WATCHED_BLOCKS = 2000  # of weights, from which one half-step could hold up Ctrl-C
 
 
 cdef void transpose_weights(const float* weights, float* out, const Layout* rows,
@@ -86,9 +88,12 @@ cdef class TileTask(Task):
         self.machine, self.n_rows, self.tile_rows = machine, n_rows, tile_rows
         self.n_threads = <int>max(1.0, min(worth, n_threads, ceil_div(n_rows, self.tile_rows)))
         self.chains = <Chains*>self.take(self.n_threads, sizeof(Chains))
+        cdef const Layout* visible = &machine.visible.layout
+        if self.only_reads_visible and needs_no_states(self.source, visible, tile_rows):
+            tile_rows = 0
         cdef int rank
         for rank in range(self.n_threads):
-            self.chains[rank].v = new_states(self, &machine.visible.layout, self.tile_rows)
+            self.chains[rank].v = new_states(self, visible, tile_rows)
             self.chains[rank].h = new_states(self, &machine.hidden.layout, self.tile_rows)
         return 0
 
@@ -98,6 +103,9 @@ cdef class TileTask(Task):
     cdef void work(self, const Member* member) noexcept nogil:
         cdef Chains chains = self.chains[member.rank]
         chains.up, chains.down, chains.member = self.machine.up, self.machine.down, member
+        if (self.machine.visible.layout.n_panels * self.machine.hidden.layout.n_panels
+                > WATCHED_BLOCKS):
+            chains.up.watcher = chains.down.watcher = member
         while not team_poll(member):
             chains.first = team_claim(member) * self.tile_rows
             if chains.first >= self.n_rows:

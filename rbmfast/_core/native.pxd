@@ -1,5 +1,5 @@
 # The C side, as Cython sees it. The headers in csrc/ document it.
-from libc.stdint cimport int32_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 
 
 cdef extern from "isa.h" nogil:
@@ -11,7 +11,6 @@ cdef extern from "isa.h" nogil:
     isize ceil_div(isize a, isize b)
     uint64_t low_bits(isize n)
     int count_trailing_zeros "__builtin_ctzll"(uint64_t bits)
-    void prefetch "__builtin_prefetch"(const void* address)
 
 cdef extern from "stream.h" nogil:
     ctypedef struct Stream:
@@ -48,9 +47,6 @@ cdef extern from "kernels/linear.h" nogil:
         float* data
         isize stride
     ctypedef struct LinearKernels:
-        void (*row_sums)(const Block* left, Strip right, const float* start, Strip out,
-                         isize width) noexcept nogil
-        isize (*count_bits)(const uint64_t* bits, isize n) noexcept nogil
         void (*transpose_bits)(const uint64_t* rows, isize n_rows, uint64_t* columns) noexcept nogil
         void (*transpose)(const float* panel, isize n_rows, isize width, float* out) noexcept nogil
         void (*column_sums)(const Block* block, const float* weights, float* sums,
@@ -62,6 +58,19 @@ cdef extern from "kernels/linear.h" nogil:
         void (*expand_bits)(const uint64_t* bits, const uint64_t* where, isize n_rows,
                             float* panel) noexcept nogil
     const LinearKernels** linear_tables
+
+cdef extern from "kernels/product.h" nogil:
+    ctypedef struct Entry:
+        isize column
+        int32_t row
+        float value
+    ctypedef struct ProductKernels:
+        void (*row_sums)(const Block* left, Strip right, const float* start, Strip out,
+                         isize width) noexcept nogil
+        void (*add_entries)(const Entry* entries, isize n, Strip right, Strip out,
+                            isize width) noexcept nogil
+        isize (*count_bits)(const uint64_t* bits, isize n) noexcept nogil
+    const ProductKernels** product_tables
 
 cdef extern from "kernels/optimizer.h" nogil:
     ctypedef struct Rule:
@@ -82,21 +91,46 @@ cdef extern from "kernels/optimizer.h" nogil:
         float (*largest)(const float* values, isize n) noexcept nogil
     const OptimizerKernels** optimizer_tables
 
-cdef extern from "kernels/convert.h" nogil:
+cdef extern from "matrix.h" nogil:
     enum:
-        UINT8, FLOAT32, FLOAT64
+        UINT8, INT32, INT64, FLOAT32, FLOAT64
+    enum:
+        DENSE, PACKED, SPARSE
+    ctypedef struct Matrix:
+        int type
+        char* data
+        isize n_rows, n_columns, stride, step
+        int form
+        const int64_t* order
+        const void* starts
+        const void* columns
+        int index_type
+    isize size_of(int type)
+    double number_at(const void* array, int type, isize i)
+    isize index_at(const void* array, int type, isize i)
+    void put_number(void* array, int type, isize i, double x)
+    isize stored_row(const Matrix* matrix, isize row)
+    char* entry_at(const Matrix* matrix, isize row, isize column)
+    const char* fetch(const Matrix* matrix, isize row, isize column, isize n)
+
+cdef extern from "kernels/convert.h" nogil:
     enum:
         FOUND_REAL, FOUND_OUTSIDE, FOUND_MISSING, FOUND_INVALID
     const float RANGE_TOLERANCE, HUGE_VALUE
+    ctypedef struct Transfer:
+        const Matrix* matrix
+        isize row, column, n_rows, n_units
+        uint64_t* bits
+        float* values
+        isize capacity
+        const double* shift
+        const double* scale
     ctypedef struct ConvertKernels:
-        cbool (*pack)(const void* row, int type, isize n, uint64_t* bits,
-                      isize stride) noexcept nogil
-        void (*encode)(const void* row, int type, isize n, const double* shift, const double* scale,
-                       float* values, isize stride) noexcept nogil
+        cbool (*pack)(const Transfer* transfer) noexcept nogil
+        void (*encode)(const Transfer* transfer) noexcept nogil
         int (*classify)(float* panel, isize n_rows, uint64_t* bits,
                         uint64_t* missing) noexcept nogil
-        void (*decode)(const float* values, isize n, const double* shift, const double* scale,
-                       void* row, int type) noexcept nogil
+        void (*decode)(const Transfer* transfer, const uint8_t* real) noexcept nogil
     const ConvertKernels** convert_tables
 
 cdef extern from "kernels/units.h" nogil:

@@ -15,6 +15,7 @@ def marginalise(
     n_threads: int,
     visible: Rows | None = None,
     hidden: Rows | None = None,
+    reconstruction: Rows | None = None,
     log_weight: NDArray[np.float64] | None = None,
     key: tuple[int, int] | None = None,
 ) -> int: ...

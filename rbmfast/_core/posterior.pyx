@@ -70,6 +70,7 @@ cdef class Posterior(TileTask):
     cdef Path path
     cdef const Matrix* visible_out
     cdef const Matrix* hidden_out
+    cdef bint passes_down  # the hidden means, on their way to `hidden_out`
     cdef double* log_weight_out
     cdef bint draws
     cdef Odometer hidden_states
@@ -104,6 +105,10 @@ cdef class Posterior(TileTask):
             self.log_weight_out[c.first] = p.log_total
         if self.hidden_out:
             out = means_of(&p.hidden_sum)
+            if self.passes_down:
+                field(&p.visible_sum, &out, &c.down)
+                mean(&p.visible_sum)
+                out = means_of(&p.visible_sum)
             store(&out, self.hidden_out, c.first)
         if self.visible_out:
             out = means_of(&p.visible_sum)
@@ -222,9 +227,10 @@ cdef float pick_one(Particles* p, float* weights, float keep) noexcept nogil:
 
 
 def marginalise(Path path not None, Rows rows not None, double most_values, isize n_chains,
-                isize n_steps, int n_threads, Rows visible=None, Rows hidden=None, log_weight=None,
-                key=None):
-    """Writes, for incomplete rows only, the visible or hidden means or the log weight.
+                isize n_steps, int n_threads, Rows visible=None, Rows hidden=None,
+                Rows reconstruction=None, log_weight=None, key=None):
+    """Writes, for incomplete rows only, one of: either layer's means, the visible means given
+    the hidden means, or the log weight.
 
     With a key, `visible` gets a draw instead. Its observed columns are meaningless. A row is
     enumerated if that takes at most `most_values` evaluations of a unit.
@@ -238,6 +244,8 @@ def marginalise(Path path not None, Rows rows not None, double most_values, isiz
         task.visible_out = visible.checked(&machine.visible.layout)
     if hidden is not None:
         task.hidden_out = hidden.checked(&machine.hidden.layout)
+    if reconstruction is not None:
+        task.hidden_out, task.passes_down = reconstruction.checked(&machine.visible.layout), True
     task.log_weight_out = <double*>task.borrow(log_weight, len(rows), sizeof(double))
     task.path, task.draws, task.most_values = path, key is not None, most_values
     task.stream = open_stream(0, 0) if key is None else open_stream(key[0], key[1])

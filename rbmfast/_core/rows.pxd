@@ -1,18 +1,6 @@
-from libc.stdint cimport int64_t
-
 from .layer cimport Layout, States
-from .native cimport isize
+from .native cimport Matrix, index_at, isize, stored_row
 from .runtime cimport Arena
-
-
-# A matrix in the user's memory. Its type is that of convert.h, or PACKED or SPARSE.
-cdef struct Matrix:
-    int type
-    char* data
-    isize n_rows, n_columns, stride
-    const int64_t* order  # if set, row i is row order[i] of the data
-    const int64_t* starts  # SPARSE: as in CSR
-    const int64_t* columns
 
 
 cdef class Rows(Arena):
@@ -24,3 +12,11 @@ cdef class Rows(Arena):
 
 cdef int load(const States* states, const Matrix* source, isize first) noexcept nogil
 cdef void store(const States* states, const Matrix* target, isize first) noexcept nogil
+
+
+cdef inline isize entries_start(const Matrix* sparse, isize row) noexcept nogil:
+    return index_at(sparse.starts, sparse.index_type, stored_row(sparse, row))
+
+
+cdef inline isize entries_stop(const Matrix* sparse, isize row) noexcept nogil:
+    return index_at(sparse.starts, sparse.index_type, stored_row(sparse, row) + 1)

@@ -10,6 +10,10 @@ INVALID: int
 TOLERANCE: float
 LARGEST: float
 
+def columns_rise(
+    starts: NDArray[Any], columns: NDArray[Any], n_values: int, n_columns: int
+) -> bool | None: ...
+
 class Rows:
     first: int
     def __init__(
@@ -17,10 +21,11 @@ class Rows:
     ) -> None: ...
     @staticmethod
     def sparse(
-        values: NDArray[np.float32],
-        columns: NDArray[np.int64],
-        starts: NDArray[np.int64],
+        values: NDArray[Any],
+        columns: NDArray[Any],
+        starts: NDArray[Any],
         n_columns: int,
+        order: NDArray[np.int64] | None = None,
     ) -> Rows: ...
     def placed(self, first: int, total: int) -> Rows: ...
     def __len__(self) -> int: ...

@@ -1,55 +1,82 @@
 """Moves rows between users' matrices and States."""
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
-from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memset
+from cpython.buffer cimport PyBUF_RECORDS_RO, PyBuffer_Release, PyObject_GetBuffer
+from cpython.exc cimport PyErr_CheckSignals
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy, memset, strchr
 
 from .layer cimport Segment, own_part, panels_in, values_at
 from .native cimport (
-    BERNOULLI, CATEGORICAL, FLOAT32, FLOAT64, FOUND_INVALID, FOUND_MISSING, FOUND_OUTSIDE,
-    FOUND_REAL, HUGE_VALUE, PANEL, RANGE_TOLERANCE, UINT8, prefetch,
+    BERNOULLI, CATEGORICAL, DENSE, FLOAT32, FLOAT64, FOUND_INVALID, FOUND_MISSING, FOUND_OUTSIDE,
+    FOUND_REAL, HUGE_VALUE, INT32, INT64, PACKED, PANEL, RANGE_TOLERANCE, SPARSE, UINT8, Transfer,
+    entry_at, fetch, number_at, put_number, size_of,
 )
 from .runtime cimport convert, linear
-
-cdef enum:
-    PACKED = 3  # 64 binary columns to a word
-    SPARSE = 4  # CSR of float32, for plain Bernoulli layers
-    ROWS_AHEAD = 4  # of the one being read, when rows are shuffled
 
 REAL, OUTSIDE, MISSING, INVALID = FOUND_REAL, FOUND_OUTSIDE, FOUND_MISSING, FOUND_INVALID
 TOLERANCE, LARGEST = RANGE_TOLERANCE, HUGE_VALUE
 
 
+cdef Matrix described(array) except *:
+    """A vector counts as one column."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_RECORDS_RO)
+    cdef int type = (
+        FLOAT32 if strchr(view.format, c"f") else FLOAT64 if strchr(view.format, c"d") else
+        UINT8 if view.itemsize == 1 else INT32 if view.itemsize == 4 else INT64)
+    cdef isize n_columns = view.shape[1] if view.ndim == 2 else 1
+    cdef Matrix matrix = Matrix(type, <char*>view.buf, view.shape[0], n_columns, view.strides[0],
+                                view.strides[1] if n_columns > 1 else view.itemsize, DENSE, NULL,
+                                NULL, NULL, 0)
+    PyBuffer_Release(&view)
+    return matrix
+
+
+def columns_rise(starts, columns, isize n_values, isize n_columns):
+    """Whether they do in each row of a CSR matrix. None if an index is out of range."""
+    cdef Matrix rows = described(starts), entries = described(columns)
+    cdef isize row, at, start = 0, stop
+    cdef bint falls = False, outside = rows.type != entries.type
+    outside |= index_at(rows.data, rows.type, 0) != 0
+    for row in range(1, rows.n_rows):
+        stop = index_at(rows.data, rows.type, row)
+        if outside or not start <= stop <= min(n_values, entries.n_rows):
+            return None
+        for at in range(start, stop):
+            outside |= <size_t>index_at(entries.data, entries.type, at) >= <size_t>n_columns
+        for at in range(start + 1, stop):
+            falls |= (index_at(entries.data, entries.type, at)
+                      <= index_at(entries.data, entries.type, at - 1))
+        start = stop
+        if row % 1024 == 0:
+            PyErr_CheckSignals()
+    return None if outside else not falls
+
+
 cdef class Rows(Arena):
-    """An aligned uint8, float32 or float64 matrix with adjacent columns, read in `order`.
+    """An aligned matrix of one of the types in matrix.h, read in `order`.
 
     With `packed_columns`, it holds that many binary columns in uint64 words.
     """
 
     def __init__(self, array, order=None, isize packed_columns=0):
-        cdef Matrix* matrix = &self.matrix
-        cdef Py_buffer view
-        PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-        self.borrowed = [array]
-        matrix.type = UINT8 if view.itemsize == 1 else FLOAT32 if view.itemsize == 4 else FLOAT64
-        matrix.data, matrix.stride = <char*>view.buf, view.strides[0]
-        matrix.n_rows, matrix.n_columns = view.shape[0], view.shape[1]
-        PyBuffer_Release(&view)
+        self.matrix, self.borrowed = described(array), [array]
         if packed_columns:
-            matrix.type, matrix.n_columns = PACKED, packed_columns
+            self.matrix.form, self.matrix.n_columns = PACKED, packed_columns
         if order is not None:
-            matrix.n_rows = len(order)
-            matrix.order = <int64_t*>self.borrow(order, matrix.n_rows, sizeof(int64_t))
+            self.matrix.n_rows = len(order)
+            self.matrix.order = <int64_t*>self.borrow(order, len(order), sizeof(int64_t))
 
     @staticmethod
-    def sparse(values, columns, starts, isize n_columns):
-        """CSR with float32 values and int64 indices, and no column twice in a row."""
-        cdef Rows rows = Rows.__new__(Rows)
+    def sparse(values, columns, starts, isize n_columns, order=None):
+        """The contiguous arrays of a CSR matrix whose `columns_rise`."""
+        cdef Rows rows = Rows(values, order)
         cdef Matrix* matrix = &rows.matrix
-        matrix.type, matrix.n_rows, matrix.n_columns = SPARSE, len(starts) - 1, n_columns
-        matrix.starts = <int64_t*>rows.borrow(starts, len(starts), sizeof(int64_t))
-        cdef isize n_values = matrix.starts[matrix.n_rows]
-        matrix.columns = <int64_t*>rows.borrow(columns, n_values, sizeof(int64_t))
-        matrix.data = <char*>rows.borrow(values, n_values, sizeof(float))
+        cdef Matrix indices = described(columns)
+        matrix.form, matrix.n_columns, matrix.index_type = SPARSE, n_columns, indices.type
+        matrix.columns = rows.borrow(columns, len(columns), indices.step)
+        matrix.starts = rows.borrow(starts, len(starts), indices.step)
+        if order is None:
+            matrix.n_rows = len(starts) - 1
         return rows
 
     def placed(self, isize first, isize total):
@@ -66,26 +93,12 @@ cdef class Rows(Arena):
         return &self.matrix
 
 
-cdef inline isize item_size(const Matrix* matrix) noexcept nogil:
-    return 1 if matrix.type == UINT8 else 4 if matrix.type == FLOAT32 else 8
-
-
-cdef inline char* entry(const Matrix* matrix, isize row, isize column) noexcept nogil:
-    if matrix.order:
-        row = matrix.order[row]
-    return matrix.data + row * matrix.stride + column * item_size(matrix)
-
-
-cdef inline const char* fetch(const Matrix* matrix, isize row, isize column,
-                              isize n_columns) noexcept nogil:
-    """`entry`, which also asks for a later row that the hardware could not foresee."""
-    cdef isize offset
-    cdef const char* later
-    if matrix.order and row + ROWS_AHEAD < matrix.n_rows:
-        later = entry(matrix, row + ROWS_AHEAD, column)
-        for offset in range(0, min(n_columns * item_size(matrix), 2048) + 63, 64):
-            prefetch(later + offset)
-    return entry(matrix, row, column)
+cdef inline Transfer transfer_of(const States* states, const Segment* part, const Matrix* matrix,
+                                 isize first) noexcept nogil:
+    cdef const double* shift = states.layout.shift + part.panel * PANEL if part.coded else NULL
+    return Transfer(matrix, first, part.column, states.n_rows, part.n_units,
+                    states.bits + part.panel * states.capacity, values_at(states, part.panel),
+                    states.capacity, shift, states.layout.scale + part.panel * PANEL)
 
 
 cdef void clear(const States* states, const Segment* part, uint64_t* words) noexcept nogil:
@@ -94,54 +107,81 @@ cdef void clear(const States* states, const Segment* part, uint64_t* words) noex
         memset(words + panel * states.capacity, 0, states.n_rows * sizeof(uint64_t))
 
 
+cdef bint pack_by_columns(const Transfer* t) noexcept nogil:
+    """`pack` for adjacent rows: each column is packed as if it were a row, and then turned."""
+    cdef const Matrix* source = t.matrix
+    cdef Matrix turned = source[0]
+    cdef uint64_t columns[4 * PANEL]
+    cdef uint64_t rows[PANEL]
+    cdef Transfer square = t[0]
+    cdef isize unit, first, row
+    turned.n_rows, turned.stride, turned.step = source.n_columns, source.step, source.stride
+    square.matrix, square.bits, square.capacity = &turned, &columns[0], PANEL
+    for unit in range(0, t.n_units, 64):
+        for first in range(0, t.n_rows, 256):
+            square.row, square.n_rows = t.column + unit, min(PANEL, t.n_units - unit)
+            square.column, square.n_units = t.row + first, min(4 * PANEL, t.n_rows - first)
+            if not convert().pack(&square):
+                return False
+            for row in range(0, square.n_units, 64):
+                linear().transpose_bits(&columns[row], square.n_rows, rows)
+                memcpy(t.bits + unit // PANEL * t.capacity + first + row, rows,
+                       min(PANEL, square.n_units - row) * sizeof(uint64_t))
+    return True
+
+
+cdef bint scatter(const Transfer* t, bint as_values) noexcept nogil:
+    """Adds sparse rows to empty values, or to empty bits unless they are not binary."""
+    cdef Matrix source = t.matrix[0]
+    cdef isize row, at
+    cdef size_t unit, word
+    cdef float value
+    for row in range(t.n_rows):
+        for at in range(entries_start(&source, t.row + row), entries_stop(&source, t.row + row)):
+            unit = index_at(source.columns, source.index_type, at) - t.column
+            value, word = number_at(source.data, source.type, at), unit // PANEL * t.capacity + row
+            if unit >= <size_t>t.n_units:
+                continue
+            if as_values:
+                t.values[word * PANEL + unit % PANEL] = value
+            elif value == 1:
+                t.bits[word] |= <uint64_t>1 << unit % PANEL
+            elif value != 0:
+                return False
+    return True
+
+
 cdef bint load_bits(const States* states, const Segment* part, const Matrix* source,
                     isize first) noexcept nogil:
-    """Loads a Bernoulli segment, unless it holds something besides zeros and ones."""
-    cdef uint64_t* bits = states.bits + part.panel * states.capacity
-    cdef isize row, panel, at, unit, n_panels = panels_in(part)
+    """Loads a Bernoulli segment, if it holds only zeros and ones and there is a quick way."""
+    cdef Transfer t = transfer_of(states, part, source, first)
+    cdef isize row, panel, n_panels = panels_in(part)
     cdef const uint64_t* words
-    cdef float value
-    if source.type == PACKED:
-        for row in range(states.n_rows):
-            words = <const uint64_t*>fetch(source, first + row, part.panel, n_panels)
-            for panel in range(n_panels):
-                bits[panel * states.capacity + row] = words[panel]
-    elif source.type == SPARSE:
+    if source.form == SPARSE:
         clear(states, part, states.bits)
-        for row in range(states.n_rows):
-            for at in range(source.starts[first + row], source.starts[first + row + 1]):
-                unit, value = source.columns[at] - part.column, (<float*>source.data)[at]
-                if 0 <= unit < part.n_units and value != 0:
-                    if value != 1:
-                        return False
-                    bits[unit // PANEL * states.capacity + row] |= <uint64_t>1 << unit % PANEL
-    else:
-        for row in range(states.n_rows):
-            if not convert().pack(fetch(source, first + row, part.column, part.n_units),
-                                  source.type, part.n_units, bits + row, states.capacity):
-                return False
+        return scatter(&t, False)
+    if source.form == DENSE:
+        if source.step == size_of(source.type):
+            return convert().pack(&t)
+        return source.stride == size_of(source.type) and not source.order and pack_by_columns(&t)
+    for row in range(t.n_rows):
+        words = <const uint64_t*>fetch(source, first + row, part.panel, n_panels)
+        for panel in range(n_panels):
+            t.bits[panel * t.capacity + row] = words[panel]
     return True
 
 
 cdef int load_values(const States* states, const Segment* part, const Matrix* source,
                      isize first) noexcept nogil:
-    cdef float* values = values_at(states, part.panel)
-    cdef isize row, panel, at, unit, stride = states.capacity * PANEL
+    cdef Transfer t = transfer_of(states, part, source, first)
+    cdef isize panel
     cdef int found = 0, in_panel
-    if source.type == SPARSE:
-        for panel in range(panels_in(part)):
-            memset(values + panel * stride, 0, states.n_rows * PANEL * sizeof(float))
-        for row in range(states.n_rows):
-            for at in range(source.starts[first + row], source.starts[first + row + 1]):
-                unit = source.columns[at] - part.column
-                if 0 <= unit < part.n_units:
-                    values[unit // PANEL * stride + row * PANEL + unit % PANEL] = (
-                        (<float*>source.data)[at])
+    if source.form == SPARSE:
+        for panel in range(part.panel, part.panel + panels_in(part)):
+            memset(values_at(states, panel), 0, states.n_rows * PANEL * sizeof(float))
+        scatter(&t, True)
     else:
-        for row in range(states.n_rows):
-            convert().encode(fetch(source, first + row, part.column, part.n_units), source.type,
-                             part.n_units, states.layout.shift + part.panel * PANEL,
-                             states.layout.scale + part.panel * PANEL, values + row * PANEL, stride)
+        convert().encode(&t)
     for panel in range(part.panel, part.panel + panels_in(part)):
         in_panel = convert().classify(values_at(states, panel), states.n_rows,
                                       states.bits + panel * states.capacity,
@@ -169,8 +209,7 @@ cdef int load_codes(const States* states, const Segment* part, const Matrix* sou
         codes = fetch(source, first + row, part.column, part.n_columns)
         unit = 0
         for column in range(part.n_columns):
-            code = ((<uint8_t*>codes)[column] if source.type == UINT8 else
-                    (<float*>codes)[column] if source.type == FLOAT32 else (<double*>codes)[column])
+            code = number_at(codes + column * source.step, source.type, 0)
             if 0 <= code < part.sizes[column] and code == <isize>code:
                 set_bit(states.bits + word + row, states.capacity, unit + <isize>code)
             elif code != code:
@@ -201,50 +240,41 @@ cdef int load(const States* states, const Matrix* source, isize first) noexcept 
     return found
 
 
-cdef void store_codes(const States* states, const Segment* part, isize row, char* out,
-                      int type) noexcept nogil:
+cdef inline float state_at(const States* states, bint real, isize row, size_t unit) noexcept nogil:
+    cdef size_t word = unit // PANEL * states.capacity + row
+    if real:
+        return states.values[word * PANEL + unit % PANEL]
+    return states.bits[word] >> unit % PANEL & 1
+
+
+cdef void store_codes(const States* states, const Segment* part, const Matrix* target,
+                      isize first) noexcept nogil:
     """Writes each column's category with the largest state."""
-    cdef isize column, i, best, start = part.panel * PANEL
-    cdef size_t unit
-    cdef float state, largest, code
-    for column in range(part.n_columns):
-        best, largest = 0, -1
-        for i in range(part.sizes[column]):
-            unit = start + i
-            if states.real[part.panel]:
-                state = values_at(states, unit // PANEL)[row * PANEL + unit % PANEL]
-            else:
-                state = states.bits[unit // PANEL * states.capacity + row] >> unit % PANEL & 1
-            if state > largest:
-                best, largest = i, state
-        code = best
-        convert().decode(&code, 1, NULL, NULL, out + column * (4 if type == FLOAT32 else 8), type)
-        start += part.sizes[column]
+    cdef isize row, column, i, best, start
+    cdef bint real = states.real[part.panel]
+    cdef float state, largest
+    for row in range(states.n_rows):
+        start = part.panel * PANEL
+        for column in range(part.n_columns):
+            best, largest = 0, -1
+            for i in range(part.sizes[column]):
+                state = state_at(states, real, row, start + i)
+                best += (i - best) * (state > largest)  # a branch here would be mispredicted
+                largest = max(largest, state)
+            put_number(entry_at(target, first + row, part.column), target.type, column, best)
+            start += part.sizes[column]
 
 
 cdef void store(const States* states, const Matrix* target, isize first) noexcept nogil:
-    """Writes the states, in the data's units, to a float matrix from row `first` on."""
-    cdef isize row, index, panel, unit
+    """Writes the states, in the data's units, to a C-ordered float matrix from row `first` on."""
+    cdef isize index
     cdef Segment part
-    cdef float expanded[PANEL]
-    cdef const float* values
-    for row in range(states.n_rows):
-        for index in range(states.layout.n_segments):
-            if not own_part(states, index, &part):
-                continue
-            if part.kind == CATEGORICAL:
-                store_codes(states, &part, row, entry(target, first + row, part.column),
-                            target.type)
-                continue
-            for panel in range(part.panel, part.panel + panels_in(&part)):
-                unit, values = panel * PANEL, values_at(states, panel) + row * PANEL
-                if not states.real[panel]:
-                    linear().expand_bits(states.bits + panel * states.capacity + row, NULL, 1,
-                                         expanded)
-                    values = expanded
-                convert().decode(
-                    values, states.layout.widths[panel],
-                    states.layout.shift + unit if part.coded else NULL, states.layout.scale + unit,
-                    entry(target, first + row, part.column + unit - part.panel * PANEL),
-                    target.type,
-                )
+    cdef Transfer t
+    for index in range(states.layout.n_segments):
+        if not own_part(states, index, &part):
+            continue
+        if part.kind == CATEGORICAL:
+            store_codes(states, &part, target, first)
+        else:
+            t = transfer_of(states, &part, target, first)
+            convert().decode(&t, states.real + part.panel)

@@ -1,6 +1,6 @@
 from .native cimport (
-    ConvertKernels, LinearKernels, Member, NoiseKernels, OptimizerKernels, convert_tables, isize,
-    linear_tables, noise_tables, optimizer_tables,
+    ConvertKernels, LinearKernels, Member, NoiseKernels, OptimizerKernels, ProductKernels,
+    convert_tables, isize, linear_tables, noise_tables, optimizer_tables, product_tables,
 )
 
 # The instruction set in use, which indexes every table of kernels.
@@ -14,6 +14,10 @@ cdef void sgemm(bint left_transposed, bint right_transposed, isize n_rows, isize
 
 cdef inline const LinearKernels* linear() noexcept nogil:
     return linear_tables[isa]
+
+
+cdef inline const ProductKernels* product() noexcept nogil:
+    return product_tables[isa]
 
 
 cdef inline const OptimizerKernels* optimizer() noexcept nogil:

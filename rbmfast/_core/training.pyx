@@ -19,6 +19,8 @@ from .update cimport Batch, Update, corrected
 cdef enum:
     # Weights read per half-step that repay one more thread its waits.
     WORK_PER_THREAD = 400_000
+    # Blocks of weights times rows, from which a half-step is long enough to watch for Ctrl-C.
+    WATCHED_WORK = 200_000
 
 
 cdef struct Worker:
@@ -57,7 +59,7 @@ cdef class Trainer(Task):
     cdef readonly uint64_t n_updates
     cdef uint64_t seed, first_call
     cdef isize k, batch_size, n_chains, n_fill_steps
-    cdef bint persistent, tempered
+    cdef bint persistent, tempered, is_watched
     cdef isize n_sweeps
     cdef int n_threads
     cdef Worker* workers
@@ -77,9 +79,7 @@ cdef class Trainer(Task):
         self.seed, self.first_call = key
         self.k, self.batch_size, self.n_chains = recipe.k, recipe.batch_size, recipe.n_chains
         self.persistent, self.n_fill_steps = recipe.algorithm != "cd", recipe.n_fill_steps
-        self.tempered = recipe.algorithm == "tempering"
-        if self.tempered:  # the ladders do the mixing, and one plain step follows
-            self.n_sweeps, self.k = self.k, 1
+        self.tempered, self.n_sweeps = recipe.n_ladders > 0, recipe.n_sweeps
         self.fill_bias = <float*>self.borrow(arrays["fill_bias"], len(machine.visible_bias), 4)
         cdef isize most_rows = self.batch_size + self.n_chains
         self.v = new_states(self, &machine.visible.layout, most_rows)
@@ -89,9 +89,10 @@ cdef class Trainer(Task):
         self.update = Update(machine, recipe, arrays, most_rows, add_up is not None)
 
         cdef double work = <double>most_rows * self.v.layout.n_panels * self.h.layout.n_panels
+        self.is_watched = work + 100 * work / most_rows > WATCHED_WORK
         self.n_threads = <int>max(1.0, min(n_threads, work * SQUARE / WORK_PER_THREAD,
                                            max(self.v.layout.n_panels, self.h.layout.n_panels)))
-        if self.tempered:
+        if recipe.algorithm == "tempering":
             self.n_threads = n_threads
         self.workers = <Worker*>self.take(self.n_threads, sizeof(Worker))
         cdef Worker* w
@@ -106,7 +107,8 @@ cdef class Trainer(Task):
             # Transposed weights are worth keeping only if a batch uses them twice.
             if self.k + self.n_fill_steps == 1 and not self.tempered:
                 w.passing = w.batch.gradient
-        machine.allocate_down()
+        if not self.workers.passing:
+            machine.allocate_down()
 
     cdef bint learn_batch(self, Worker* w, isize first) noexcept nogil:
         """One update. False if the user stopped it before anything had changed."""
@@ -133,6 +135,8 @@ cdef class Trainer(Task):
             if (step or not self.persistent) and wait(w) == ABANDON:
                 return False
             pass_down(w, &v1, &h1)
+            if self.is_watched and wait(w) == ABANDON:
+                return False
             sample(&v1, &w.stream)
             if last:
                 self.update.gather_visible(batch)
@@ -143,10 +147,14 @@ cdef class Trainer(Task):
                 field(&h1, &v1, &w.up)
                 if last and self.persistent:
                     field(&h0, &v0, &w.up)
+            if self.is_watched and wait(w) == ABANDON:
+                return False
             if self.persistent or not last:
                 sample(&h1, &w.stream)
         mean(&batch.h)
         self.update.gather_hidden(batch)
+        if self.is_watched and wait(w) == ABANDON:
+            return False
         if self.update.whole_gradient and not self.exchange(w):
             return False
         self.update.step_weights_and_hidden(batch)
@@ -181,8 +189,9 @@ cdef class Trainer(Task):
         return True
 
     cdef bint temper(self, Worker* w, const States* h1) noexcept nogil:
-        """Sweeps the ladders, shared out by tile, and takes the chains from their last rungs."""
+        """Lends some chains, in turn, to the ladders' last rungs. Threads share out the tiles."""
         cdef isize tile, sweep, ladder, tile_rows = self.ladders.tile_rows
+        cdef isize n_rungs = self.ladders.n_rungs, first
         cdef int rank = w.member.rank, size = min(w.member.size, self.ladders.n_threads)
         cdef States chains = h1[0]
         cdef Chains c
@@ -202,13 +211,17 @@ cdef class Trainer(Task):
             c.stream.key[1] = ~c.stream.key[1]  # apart from the batch's own stream
             c.stream.row = c.first
             self.ladders.enter(&c)
+            first = w.n_done % self.n_chains * self.ladders.n_ladders + c.first // n_rungs
+            for ladder in range(c.h.n_rows // n_rungs):
+                self.ladders.put_on_top(&c, ladder, &chains, (first + ladder) % self.n_chains)
             for sweep in range(self.n_sweeps):
                 if team_poll(w.member) == ABANDON:
                     break
                 self.ladders.sweep(&c, (w.n_done * self.n_sweeps + sweep) % 2)
-            for ladder in range(c.h.n_rows // self.ladders.n_rungs):
-                copy_row(&chains, c.first // self.ladders.n_rungs + ladder, &c.h,
+            for ladder in range(c.h.n_rows // n_rungs):
+                copy_row(&chains, (first + ladder) % self.n_chains, &c.h,
                          self.ladders.coldest(&c, ladder))
+            self.ladders.sort_by_rung(&c)
         return wait(w) != ABANDON
 
     cdef void prepare(self, Worker* w, isize first) noexcept nogil:
@@ -238,6 +251,8 @@ cdef class Trainer(Task):
         cdef int urgency
         w.member, w.up, w.down = member, self.machine.up, self.machine.down
         w.down.passing, w.n_done = w.passing, self.first_update
+        if self.is_watched:
+            w.up.watcher = w.down.watcher = w.batch.watcher = member
         w.batch.v.own = share_of(self.v.layout, member)
         w.batch.h.own = share_of(self.h.layout, member)
         for index in range(ceil_div(self.source.n_rows, self.batch_size)):

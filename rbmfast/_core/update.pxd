@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from .layer cimport States
 from .machine cimport Machine
-from .native cimport Parameters, Rule, Strip, isize
+from .native cimport Member, Parameters, Rule, Strip, isize
 from .runtime cimport Arena
 
 
@@ -16,6 +16,7 @@ cdef struct Batch:
     Rule rule
     float* scaled_shares
     float* gradient  # two blocks
+    const Member* watcher  # as in Couplings
 
 
 cdef struct Side:

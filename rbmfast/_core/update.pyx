@@ -13,7 +13,7 @@ and after a step S in the weights, a moves by -S lambda and b by -S' mu besides 
 from libc.math cimport exp
 from libc.string cimport memset
 
-from .halfstep cimport SQUARE, multiply, strip_width, zeros
+from .halfstep cimport SQUARE, is_abandoned, multiply, strip_width, zeros
 from .layer cimport block_at, fields_at, some_rows
 from .native cimport GAUSSIAN, PANEL, Block, Centring, ceil_div
 from .runtime cimport linear, optimizer
@@ -143,6 +143,8 @@ cdef class Update(Arena):
         for row in range(h.n_rows):
             batch.scaled_shares[row] = batch.shares[row] * (batch.rule.rate if self.in_place else 1)
         for panel in range(h.own.start, h.own.stop):
+            if is_abandoned(batch.watcher):
+                return
             gather(&self.hidden, batch,
                    Block(h.bits, fields_at(h, panel), h.n_rows, h.layout.widths[panel], False),
                    panel, True)
@@ -197,6 +199,8 @@ cdef class Update(Arena):
             bias_gradient[j] += push
 
         for i in range(batch.v.layout.n_panels):
+            if is_abandoned(batch.watcher):
+                return
             at = (panel * n_visible + i * PANEL) * PANEL
             if self.in_place:
                 self.gradient_block(batch, panel, i,

@@ -5,12 +5,13 @@ Bernoulli unit, and a Gaussian column a standard one, seen through state = (datu
 Units are grouped by type, and each group starts a new panel; a unit's place is its slot.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cached import cached_property
 from .._checks import choice
 from .._core import rows as found
 from .._core.layer import KINDS, PANEL_WIDTH, Layer
@@ -87,6 +88,11 @@ class Coding:
         shift[self.gaussian_slots], scale[self.gaussian_slots] = centre, 1 / sigma
         return Layer(self.segments, self._engine_sizes, shift, scale)
 
+    @cached_property
+    def standard_layer(self) -> Layer:
+        """One that is shared, and must not be changed."""
+        return self.layer()
+
     def independent_bias(self, means: NDArray[Any]) -> NDArray[np.float64]:
         """Per slot, the bias that gives unconnected discrete units these means. 0 for real ones."""
         bias, first = np.zeros(self.n_slots), 0
@@ -101,7 +107,7 @@ class Coding:
 
     def blocks(
         self, table: Table, order: NDArray[np.int64] | None = None, multiple: int = BLOCK_ROWS
-    ) -> Iterator[Rows]:
+    ) -> Iterable[Rows]:
         return table.blocks(self.order, self.is_plain, order, multiple)
 
     def in_user_order(self, out: NDArray[Any]) -> NDArray[Any]:

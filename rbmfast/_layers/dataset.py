@@ -1,6 +1,6 @@
 """Training data: checked, summarised, and served in any order without a float copy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,10 +129,10 @@ class Dataset:
         mean = errors.sum() / len(rows) if weights is None else np.average(errors, 0, weights)
         return float(mean) / self.table.n_columns
 
-    def blocks(self, order: NDArray[np.int64], multiple: int = BLOCK_ROWS) -> Iterator[Rows]:
+    def blocks(self, order: NDArray[np.int64], multiple: int = BLOCK_ROWS) -> Iterable[Rows]:
         if self.packed is None:
             return self.coding.blocks(self.table, order, multiple)
-        return iter([Rows(self.packed, order, self.table.n_columns)])
+        return [Rows(self.packed, order, self.table.n_columns)]
 
 
 def _part(array: NDArray[Any] | None, span: Index) -> NDArray[Any] | None:

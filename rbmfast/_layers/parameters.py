@@ -9,15 +9,16 @@ Products here use einsum, since NumPy's BLAS would leave its threads spinning on
 """
 
 import math
-from functools import cached_property
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._cached import cached_property
 from .._checks import finite_array, integer
 from .._core import enumeration
-from .._core.layer import PANEL_WIDTH, Layer
+from .._core.layer import PANEL_WIDTH, Layer, bytes_to_cache_line
 from .._core.machine import Machine
 from .._storage import Tree
 from .coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column_types
@@ -28,19 +29,19 @@ MOST_GAIN = 0.998
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
-    """On a cache line's boundary, since a vector that straddles two loads at half speed."""
-    size = math.prod(shape)
-    memory = np.zeros(size + 16, np.float32)
-    start = -memory.__array_interface__["data"][0] % 64 // 4
-    return memory[start : start + size].reshape(shape)
+    return _aligned(np.zeros, shape)
 
 
-def aligned_copy(array: NDArray[Any]) -> NDArray[Any]:
-    if array.dtype != np.float32:
-        return array.copy()
-    copy = aligned_zeros(*array.shape)
+def aligned_copy(array: NDArray[np.float32]) -> NDArray[np.float32]:
+    copy = _aligned(np.empty, array.shape)
     copy[...] = array
     return copy
+
+
+def _aligned(allocate: Callable[..., NDArray[Any]], shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """On a cache line's boundary, since a vector that straddles two loads at half speed."""
+    memory = allocate(math.prod(shape) + 16, np.float32)
+    return np.ndarray(shape, np.float32, memory, bytes_to_cache_line(memory))
 
 
 class Reported(NamedTuple):
@@ -106,7 +107,7 @@ class Parameters:
 
     def __init__(self, shape: Shape, layer: Layer, *arrays: NDArray[np.float32]) -> None:
         self.shape, self.visible, self.hidden = shape, shape.visible, shape.hidden
-        self.machine = Machine(layer, shape.hidden.layer(), *arrays)
+        self.machine = Machine(layer, shape.hidden.standard_layer, *arrays)
         self.dtype: type[np.floating[Any]] = (
             np.float64 if len(self.visible.gaussian_columns) else np.float32
         )
@@ -114,7 +115,7 @@ class Parameters:
         self.is_all_real = not (self.visible.is_discrete or self.hidden.is_discrete)
         self.cache: dict[str, Any] = {}
 
-    @property
+    @cached_property
     def step_cost(self) -> float:
         """Of one row's Gibbs step, in about nanoseconds of one core. Budgets are set in these
         rather than by the clock, so that results do not depend on the machine's load."""
@@ -200,7 +201,7 @@ class Parameters:
         gaussian = shape.visible.first_units[shape.visible.gaussian_columns]
         layer = shape.visible.layer(a[gaussian], sigma)
         x_shift, x_scale = _coordinates(shape.visible, layer)
-        y_shift, y_scale = _coordinates(shape.hidden, shape.hidden.layer())
+        y_shift, y_scale = _coordinates(shape.hidden, shape.hidden.standard_layer)
         w[gaussian] /= sigma[:, None] ** 2
         a[gaussian] = 0
         a = (a + np.einsum("ij,j", w, y_shift)) / x_scale
@@ -249,8 +250,9 @@ class Parameters:
         return [self.shape.unpack(name, getattr(self.machine, name)) for name in self.NAMES]
 
     def copy(self) -> Self:
-        old = self.machine.visible
-        layer = Layer(old.segments, old.sizes, old.shift, old.scale.copy())
+        layer = self.machine.visible
+        if not self.visible.is_discrete:  # whose scales training may change
+            layer = Layer(layer.segments, layer.sizes, layer.shift, layer.scale.copy())
         arrays = (aligned_copy(getattr(self.machine, name)) for name in self.NAMES)
         return type(self)(self.shape, layer, *arrays)
 

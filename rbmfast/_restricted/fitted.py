@@ -29,6 +29,8 @@ class FittedRBM:
     chains: NDArray[np.float32] | None = None
     """The persistent chains' hidden states."""
     ladder: Ladder | None = None
+    best: "FittedRBM | None" = None
+    """The earlier state that has validated best, in a run that has not ended."""
     n_updates: int = 0
     n_epochs: int = 0
     n_batches_into_epoch: int = 0
@@ -48,6 +50,7 @@ class FittedRBM:
         shape = self.parameters.shape
         return vars(self) | {
             "parameters": self.parameters.to_tree(),
+            "best": self.best and self.best.to_tree(),
             "ladder": self.ladder and vars(self.ladder),
             "arrays": {name: shape.unpack(name, array) for name, array in self.arrays.items()},
         }
@@ -78,7 +81,16 @@ class FittedRBM:
             integer("the number of chains", len(chains), 1)
         if tree["ladder"] is not None:
             fitted.ladder = Ladder.from_tree(tree["ladder"], parameters)
+        if tree["best"] is not None:
+            fitted.best = cls.from_tree(tree["best"] | {"best": None})
+            if _units_of(fitted.best) != _units_of(fitted):
+                raise ValueError("its best state has other units")
         return fitted
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_tree, (self.to_tree(),)
+
+
+def _units_of(fitted: FittedRBM) -> object:
+    p = fitted.parameters
+    return p.visible.types, p.visible.sizes.tolist(), p.hidden.types

@@ -11,18 +11,15 @@ from numpy.typing import NDArray
 
 from .._core.rows import Rows
 from .._core.training import Trainer
+from .._epochs import DIVERGED, Record, divergence, run_epochs
 from .._layers.dataset import Dataset
 from .._model import RandomStream, shuffled
-from .._progress import ProgressBar
 from .fitted import FittedRBM
 from .ladder import Ladder
-from .paths import tempering_path
+from .paths import training_path
 from .recipe import Recipe
 from .sampling import exactly
 from .validation import Validation
-
-DIVERGED = 1e4
-"""No useful parameter comes near this, in the engine's coordinates."""
 
 SWEEPS_TO_RETUNE = 20
 
@@ -50,6 +47,8 @@ class Learner:
             n_threads,
             partial(self.ranks.add_in_place, "a batch") if self.ranks.size > 1 else None,
         )
+        if recipe.n_ladders:
+            self.path = training_path(fitted, data.unit_means)
         if fitted.chains is not None:
             self.trainer.load_chains(Rows(fitted.chains))
         self.monitored = data.rows
@@ -93,32 +92,51 @@ class Learner:
         """Epochs, up to the recipe's number. The callback gets a copy of the state after each."""
         fitted, recipe = self.fitted, self.recipe
         fitted.n_epochs_planned = recipe.n_epochs
+        del fitted.history[fitted.n_epochs :]  # those after the best, if the last run kept that
+        earlier, fitted.best = fitted.best, None
         if validation is not None:
-            self.validation = Validation(
-                validation, fitted, recipe.patience, self.n_threads, self.ranks
-            )
-        held_out = self.validation
-        with ProgressBar("RBM", recipe.n_epochs, verbose and self.ranks.rank == 0) as bar:
-            while fitted.n_epochs < recipe.n_epochs:
-                record = self.run_epoch()
-                figures = {"reconstruction_error": record["reconstruction_error"]}
-                snapshot = self.result().copy() if callback or held_out else fitted
-                if held_out:
-                    record[held_out.measure] = figures[held_out.measure] = held_out.score(snapshot)
-                bar.update(fitted.n_epochs, figures)
-                error = record["reconstruction_error"]
-                stop = (
-                    (callback and callback(snapshot))
-                    or (held_out and held_out.is_exhausted(fitted.n_epochs))
-                    or (recipe.target_error is not None and error <= recipe.target_error)
+            self.validation = Validation(validation, fitted, self.n_threads, self.ranks)
+            if earlier or (fitted.n_epochs and not fitted.n_batches_into_epoch):
+                self.validation.score(earlier or fitted.copy())  # which the resumed run must beat
+        run_epochs(
+            "RBM",
+            range(fitted.n_epochs, recipe.n_epochs),
+            self._run_validated_epoch,
+            lambda: any(
+                self.ranks.gather(
+                    "whether to stop", bool(callback and callback(self._checkpoint()))
                 )
-                if any(self.ranks.gather("whether to stop", bool(stop))):
-                    break
+            ),
+            verbose and self.ranks.rank == 0,
+            self._is_finished,
+        )
+
+    def _checkpoint(self) -> FittedRBM:
+        state, best = self.result().copy(), self.validation and self.validation.best
+        if best and best.n_epochs != state.n_epochs:
+            state.best = replace(best.state, history=[])
+        return state
+
+    def _run_validated_epoch(self) -> Record:
+        record = self.run_epoch()
+        if self.validation:
+            record[self.validation.measure] = self.validation.score(self.result().copy())
+        return record
+
+    def _is_finished(self) -> bool:
+        """The figures are pooled, so all ranks agree."""
+        fitted, target = self.fitted, self.recipe.target_error
+        best = self.validation and self.validation.best
+        if best and best.is_stale(fitted.n_epochs, self.recipe.patience):
+            return True
+        return target is not None and any(
+            record["reconstruction_error"] <= target for record in fitted.history[-1:]
+        )
 
     def best(self) -> FittedRBM:
         """The state that validated best, with the whole history; or else the last."""
         if self.validation and self.validation.best:
-            return replace(self.validation.best, history=self.fitted.history)
+            return replace(self.validation.best.state, history=self.fitted.history)
         return self.result()
 
     def run_epoch(self) -> dict[str, float]:
@@ -134,7 +152,7 @@ class Learner:
             order, weights = np.resize(order, len(shares)), shares
         at_start = fitted.n_updates - fitted.n_batches_into_epoch
         rate, change = recipe.rate(fitted.n_epochs, fitted.n_epochs_planned, at_start)
-        if recipe.algorithm == "tempering":
+        if recipe.n_ladders:
             self._mount_ladder()
         try:
             while (done := self.trainer.n_updates - at_start) < recipe.n_batches:
@@ -143,8 +161,8 @@ class Learner:
                 some_weights = None if weights is None else weights[span]
                 self._learn(order[span], some_weights, done, rate, change / recipe.n_batches)
         finally:  # Ctrl-C stops between batches, and the counters must say which
-            if recipe.algorithm == "tempering" and fitted.ladder:
-                n_sweeps = recipe.k * (self.trainer.n_updates - fitted.n_updates)
+            if recipe.n_ladders and fitted.ladder:
+                n_sweeps = recipe.n_sweeps * (self.trainer.n_updates - fitted.n_updates)
                 fitted.ladder = fitted.ladder.after(
                     self.trainer.ladders, n_sweeps, fitted.parameters
                 )
@@ -199,20 +217,17 @@ class Learner:
         if self.machine.largest_parameter() > self.limit or (
             self.recipe.learns_sigma and not self.machine.visible.scale.min() > 1e-35
         ):
-            raise ValueError(
-                f"training diverged in epoch {self.fitted.n_epochs + 1}: the weights blew up at a"
-                f" learning rate of {rate:g}. Lower learning_rate"
-                + (", or raise sigma" if len(self.data.coding.gaussian_columns) else "")
-            )
+            advice = ", or raise sigma" if len(self.data.coding.gaussian_columns) else ""
+            raise divergence(self.fitted.n_epochs, rate, advice)
 
     def _mount_ladder(self) -> None:
-        fitted, n_copies = self.fitted, self.recipe.n_chains
+        fitted, n_copies = self.fitted, self.recipe.n_ladders
         if fitted.ladder is None or fitted.ladder.n_copies != n_copies:
             fitted.ladder = Ladder.new(n_copies)
-        elif fitted.ladder.n_sweeps >= SWEEPS_TO_RETUNE:
+        elif fitted.ladder.n_sweeps >= SWEEPS_TO_RETUNE and not fitted.n_batches_into_epoch:
             fitted.ladder = fitted.ladder.retuned()
         # Threads stay for the epoch, so a sweep need only repay a wait, not their start.
-        self.trainer.ladders = fitted.ladder.engine(tempering_path(fitted), 20, self.n_threads)
+        self.trainer.ladders = fitted.ladder.engine(self.path, 20, self.n_threads)
 
     def result(self) -> FittedRBM:
         """The state as it stands. It is safe to keep only if training goes no further."""

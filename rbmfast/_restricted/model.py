@@ -183,7 +183,7 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         """One more epoch, on these rows."""
         with self._fitting():
             learner, stream = self._learner(X, sample_weight, False, False, ALONE)
-            learner.fitted.n_batches_into_epoch = 0
+            learner.fitted.n_batches_into_epoch, learner.fitted.best = 0, None
             learner.run_epoch()
             self._stream, self._fitted = stream, learner.result()
         return self
@@ -224,7 +224,7 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
 
     def inverse_transform(self, H: Any) -> NDArray[Any]:
         """The visible units' means (or likeliest categories), given each row of hidden values."""
-        return Queries(self._learned, self._hidden_table(H), self._threads).means(
+        return Queries(self._learned, self._hidden_table(H), self.n_threads).means(
             up=False, down=True
         )
 
@@ -327,12 +327,25 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
     def _about(self, X: Any, name: str = "X") -> Queries:
         fitted, table = self._learned, Table.of(X, name)
         table.require_columns(fitted.parameters.visible.n_columns, fitted.column_names)
-        return Queries(fitted, table, self._threads if table.n_rows > 1 else 1)
+        return Queries(fitted, table, self.n_threads)
 
     def _hidden_table(self, H: Any) -> Table:
         table = Table.of(H, "H")
         table.require_columns(self._learned.parameters.hidden.n_columns)
         return table
+
+    def __copy__(self) -> Self:
+        """`partial_fit` adds to the history in place, so a copy needs its own."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        if twin._fitted is not None:
+            twin._fitted = replace(twin._fitted, history=list(twin._fitted.history))
+        return twin
+
+    @classmethod
+    def _migrate_from_format_1(cls, tree: Tree) -> None:
+        if tree["fitted"] is not None:
+            tree["fitted"]["best"] = None
 
     def _fitted_to_tree(self, fitted: FittedRBM) -> Tree:
         return fitted.to_tree()

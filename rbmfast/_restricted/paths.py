@@ -60,3 +60,9 @@ def tempering_path(fitted: FittedRBM) -> Path:
         return _uniform_path(fitted)
     offsets = fitted.arrays["visible_offsets"], fitted.arrays["hidden_offsets"]
     return _path(fitted, *offsets, UNDECIDED)
+
+
+def training_path(fitted: FittedRBM, visible_means: NDArray[Any]) -> Path:
+    """Like `tempering_path`, but fixed by the data, so a resumed run finds it as it was."""
+    hidden_means = np.full(fitted.parameters.hidden.n_slots, 0.5)
+    return _path(fitted, visible_means, hidden_means, UNDECIDED)

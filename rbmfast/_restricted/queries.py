@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .._config import thread_count
 from .._core import inference, posterior, pseudo
 from .._core import rows as found
 from .._core.rows import Rows
@@ -25,11 +26,21 @@ DRAW_STEPS = 200
 COST_OF_CHAINS = 2e6
 """In the units of `Parameters.step_cost`. Small models get more and longer chains, up to this."""
 
+QUICK_PASS = 1e5
+"""In the same units. Below this, even counting the CPUs would show in the time."""
+
 
 class Queries:
-    def __init__(self, fitted: FittedRBM, table: Table, n_threads: int) -> None:
-        self.fitted, self.table, self.n_threads = fitted, table, n_threads
+    def __init__(self, fitted: FittedRBM, table: Table, n_threads: int | None) -> None:
+        self.fitted, self.table, self.asked_threads = fitted, table, n_threads
         self.p = fitted.parameters
+
+    @property
+    def n_threads(self) -> int:
+        return thread_count(self.asked_threads)
+
+    def _threads_for(self, n_steps: int = 1) -> int:
+        return self.n_threads if n_steps * self.table.n_rows * self.p.step_cost > QUICK_PASS else 1
 
     def means(self, up: bool, down: bool) -> NDArray[Any]:
         p, table = self.p, self.table
@@ -37,14 +48,12 @@ class Queries:
         out = np.empty((table.n_rows, target.n_columns), p.dtype if down else np.float32)
         for block in source.blocks(table):
             part = Rows(out[block.first :] if block.first else out)
-            flags = inference.means(p.machine, block, part, up, down, self.n_threads)
+            flags = inference.means(p.machine, block, part, up, down, self._threads_for())
             if flags & (found.INVALID if up else found.INVALID | found.MISSING):
                 source.refuse(table, found.INVALID if up else found.MISSING)
             if flags & found.MISSING:
-                if down:
-                    hidden = Table(self.means(up=True, down=False))
-                    return Queries(self.fitted, hidden, self.n_threads).means(up=False, down=True)
-                self._marginalise(block, EXACT_MEANS, MEAN_CHAINS, MEAN_STEPS, hidden=part)
+                output = {"reconstruction" if down else "hidden": part}
+                self._marginalise(block, EXACT_MEANS, MEAN_CHAINS, MEAN_STEPS, **output)
         return target.in_user_order(out)
 
     def _marginalise(
@@ -72,7 +81,9 @@ class Queries:
         out = np.empty((self.table.n_rows, self.table.n_columns), p.dtype)
         for block in p.visible.blocks(self.table):
             part = Rows(out[block.first :])
-            flags = inference.gibbs(p.machine, block, part, n_steps, key, self.n_threads)
+            flags = inference.gibbs(
+                p.machine, block, part, n_steps, key, self._threads_for(n_steps)
+            )
             self._refuse(flags & (found.INVALID | found.MISSING))
         return p.visible.in_user_order(out)
 
@@ -97,7 +108,9 @@ class Queries:
         for block in p.visible.blocks(self.table):
             span = slice(block.first, block.first + len(block))
             states = hidden.dense(span)
-            flags = inference.log_weights(p.machine, block, Rows(states), out[span], self.n_threads)
+            flags = inference.log_weights(
+                p.machine, block, Rows(states), out[span], self._threads_for()
+            )
             if flags := flags & (found.INVALID | found.MISSING):
                 if not (abs(states) < found.LARGEST).all():
                     p.hidden.refuse(hidden, flags)
@@ -109,7 +122,7 @@ class Queries:
         p, out, any_missing = self.p, np.empty(self.table.n_rows), False
         for block in p.visible.blocks(self.table):
             part = out[block.first : block.first + len(block)]
-            flags = inference.log_weights(p.machine, block, None, part, self.n_threads)
+            flags = inference.log_weights(p.machine, block, None, part, self._threads_for())
             self._refuse(flags & (found.INVALID | refused))
             if flags & found.MISSING:
                 any_missing, n_steps = True, 0 if exact else SCORE_STEPS

@@ -4,7 +4,8 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-from .._checks import at_epoch, choice, flag, integer, is_auto, number, per_epoch
+from .._checks import at_epoch, choice, flag, is_auto, number, per_epoch
+from .._epochs import count, schedule
 from .._layers.dataset import Dataset
 from .._layers.parameters import Parameters
 from .fitted import FittedRBM
@@ -20,6 +21,10 @@ PLAIN_RULE: dict[str, Any] = {
 }
 CLASSIC_MOMENTUM: tuple[float, ...] = (0.5,) * 5 + (0.9,)
 MOST_BATCH_VALUES = 1 << 32
+AUTO_LADDERS = 6
+"""Persistent chains cannot cross between distant modes, so they misjudge the modes' weights
+without limit. This many ladders carry enough of them across, for about a third more time."""
+
 PYTHON_COST = 3e5
 """Of leaving the engine to draw chains, in the units of `Parameters.step_cost`."""
 
@@ -29,6 +34,9 @@ class Recipe:
     algorithm: str
     k: int
     n_chains: int
+    n_ladders: int
+    """How many of the chains are tempered in each update, for `n_sweeps`, before `k` steps."""
+    n_sweeps: int
     restart_interval: int
     """Updates between exact draws of the persistent chains; 0 for never."""
     optimizer: str
@@ -55,19 +63,16 @@ class Recipe:
     @classmethod
     def decide(cls, settings: Any, fitted: FittedRBM, data: Dataset) -> Self:
         p, n_rows, ranks = fitted.parameters, data.n_rows_in_all, data.ranks
-
-        def count(name: str, automatic: int, least: int = 1) -> int:
-            value = getattr(settings, name)
-            return automatic if is_auto(value) else integer(name, value, least)
-
         algorithm = choice("algorithm", settings.algorithm, ("auto", "cd", "pcd", "tempering"))
         if algorithm == "auto" and p.is_all_real:  # persistent chains can run off to infinity
             algorithm = "cd"
         optimizer = choice("optimizer", settings.optimizer, ("sgd", "adam"))
-        asked_batch = count("batch_size", 100)
+        asked_batch = count("batch_size", settings.batch_size, 100)
         batch_size = min(asked_batch, n_rows)
         n_batches = math.ceil(n_rows / batch_size)
-        n_chains = all_chains = count("n_chains", min(asked_batch, max(n_rows, 100)))
+        n_chains = all_chains = count(
+            "n_chains", settings.n_chains, min(asked_batch, max(n_rows, 100))
+        )
         row_share = 1.0
         if ranks.size > 1:  # each takes its part of every batch, and of the chains
             n_chains = math.ceil(n_chains * len(data.rows) / n_rows)
@@ -83,27 +88,31 @@ class Recipe:
                 f" {MOST_BATCH_VALUES:.2g}"
             )
 
-        k = count("k", 1 if settings.algorithm == "cd" else 5)
+        k = count("k", settings.k, 1 if settings.algorithm == "cd" else 5)
         restart_interval = _restart_interval(p, k * all_chains) if algorithm == "auto" else 0
-        rate_falls = is_auto(settings.learning_rate)
-        if rate_falls:
-            learning_rates: tuple[float, ...] = (_initial_rate(optimizer, p),)
-        else:
-            learning_rates = per_epoch("learning_rate", settings.learning_rate)
+        n_ladders, n_sweeps = 0, 1
+        if algorithm == "tempering":
+            n_ladders, n_sweeps, k = n_chains, k, 1
+        elif algorithm == "auto" and not restart_interval:
+            n_ladders = min(n_chains, math.ceil(AUTO_LADDERS * n_chains / all_chains))
+        learning_rates, rate_falls, n_epochs = schedule(
+            settings.learning_rate,
+            settings.n_epochs,
+            _initial_rate(optimizer, p),
+            _n_epochs(n_batches, p),
+        )
         if is_auto(settings.momentum):
             # Persistent chains already lag the model. More lag costs nats, so Adam adds none.
             adam_momentum = 0.9 if algorithm == "cd" or restart_interval else 0.0
             momenta = CLASSIC_MOMENTUM if optimizer == "sgd" else (adam_momentum,)
         else:
             momenta = per_epoch("momentum", settings.momentum, below=1)
-        n_epochs = len(learning_rates)
-        if n_epochs == 1:
-            n_epochs = _n_epochs(n_batches, p)
-        n_epochs = count("n_epochs", n_epochs, least=0)
         error, sparsity = settings.target_error, settings.sparsity_target
         return cls(
             algorithm=algorithm,
             k=k,
+            n_ladders=n_ladders,
+            n_sweeps=n_sweeps,
             restart_interval=restart_interval,
             n_chains=n_chains,
             optimizer=optimizer,
@@ -111,7 +120,7 @@ class Recipe:
             learning_rates=learning_rates,
             rate_falls=rate_falls,
             momenta=momenta,
-            weight_decay=3 / max(fitted.n_rows_known, n_rows, 100)
+            weight_decay=_weight_decay(p, max(fitted.n_rows_known, n_rows))
             if is_auto(settings.weight_decay)
             else number("weight_decay", settings.weight_decay),
             l1_decay=number("l1_decay", settings.l1_decay),
@@ -123,7 +132,7 @@ class Recipe:
             n_batches=n_batches,
             row_share=row_share,
             n_epochs=n_epochs,
-            patience=count("patience", max(5, n_epochs // 4)),
+            patience=count("patience", settings.patience, max(5, n_epochs // 4)),
             shuffle=flag("shuffle", settings.shuffle),
             target_error=None if error is None else number("target_error", error),
             learns_sigma=learns_sigma(settings.sigma) and not p.visible.is_discrete,
@@ -139,9 +148,11 @@ class Recipe:
         if not self.rate_falls:
             return rate, 0
         if epoch < n_planned:
-            # Half a cosine. Its long, low tail lets the chains catch up with the model.
+            # Half a cosine. Its long, low tail lets the chains catch up with the model. Ladders
+            # move them between modes more slowly still, so there it is squared.
+            power = 4 if self.n_ladders else 2
             start, end = (
-                rate * math.cos(math.pi / 2 * e / n_planned) ** 2 for e in (epoch, epoch + 1)
+                rate * math.cos(math.pi / 2 * e / n_planned) ** power for e in (epoch, epoch + 1)
             )
             return start, end - start
         return rate / math.sqrt(1 + n_updates / 100), 0  # no end is in sight
@@ -156,6 +167,13 @@ def _initial_rate(optimizer: str, p: Parameters) -> float:
         rate = min(0.02, 0.12 / math.sqrt(p.hidden.n_units))
         rate /= math.sqrt(max(1, len(p.visible.gaussian_columns) / 20))
     return rate if p.hidden.is_discrete else rate / 4
+
+
+def _weight_decay(p: Parameters, n_rows: int) -> float:
+    """A prior on the weights, which tightens once they far outnumber the rows. Past the cap,
+    it would leave a model of a few rows with no features at all."""
+    precision = max(3, p.visible.n_units * p.hidden.n_units / (5 * n_rows))
+    return min(precision / n_rows, 0.03)
 
 
 def _restart_interval(p: Parameters, n_steps: int) -> int:

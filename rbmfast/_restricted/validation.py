@@ -1,11 +1,11 @@
 """Scoring held-out rows during training, and keeping the best model."""
 
-import math
 from typing import Any
 
 import numpy as np
 
 from .._core import rows as found
+from .._epochs import Best
 from .._layers.dataset import Dataset
 from .._ranks import Ranks
 from .._table import Table
@@ -21,16 +21,13 @@ EXACT_BUDGET = 3e7
 class Validation:
     """Uses the best measure that is defined for the rows, and cheap enough for every epoch."""
 
-    def __init__(
-        self, X: Any, fitted: FittedRBM, patience: int, n_threads: int, ranks: Ranks
-    ) -> None:
+    def __init__(self, X: Any, fitted: FittedRBM, n_threads: int, ranks: Ranks) -> None:
         p, table = fitted.parameters, Table.of(X, "validation")
         table.require_data()
         table.require_columns(p.visible.n_columns, fitted.column_names)
         self.data = data = Dataset(table, None, p.visible, p.machine.visible, n_threads, ranks)
-        self.table, self.patience, self.n_threads = table, patience, n_threads
-        self.best: FittedRBM | None = None
-        self.best_score = -math.inf
+        self.table, self.n_threads = table, n_threads
+        self.best: Best[FittedRBM] | None = None
 
         sums_missing = p.hidden.is_discrete and p.visible.n_slots << p.hidden.n_units <= EXACT_MEANS
         flags = np.bitwise_or.reduce(ranks.gather("validation", data.flags))
@@ -53,10 +50,7 @@ class Validation:
         else:
             value = float(np.mean(queries.pseudo_likelihoods()))
         value = self.data.pooled(value)
-        score = -value if self.measure.endswith("error") else value
-        if self.best is None or score > self.best_score:
-            self.best, self.best_score = fitted, score
+        figures = (value if self.measure.endswith("error") else -value,)
+        if self.best is None or figures < self.best.figures:
+            self.best = Best(fitted, figures, fitted.n_epochs)
         return value
-
-    def is_exhausted(self, n_epochs: int) -> bool:
-        return self.best is not None and n_epochs - self.best.n_epochs >= self.patience

@@ -24,6 +24,18 @@ def with_duplicates(X):
     return sparse.csr_array((half.data.repeat(2), half.indices.repeat(2), 2 * half.indptr), X.shape)
 
 
+def with_stored_zeros(X):
+    stored = sparse.csr_array(X + (np.arange(X.shape[1]) % 3 == 0))
+    stored.data[:] = X[stored.nonzero()]
+    return stored
+
+
+def with_long_indices(X):
+    X = sparse.csr_array(X.astype(float))
+    X.indices, X.indptr = X.indices.astype(np.int64), X.indptr.astype(np.int64)
+    return X
+
+
 FORMS = {
     "float64": lambda X: X.astype(float),
     "float16": lambda X: X.astype(np.float16),
@@ -39,16 +51,20 @@ FORMS = {
     "masked": np.ma.array,
     "list": lambda X: X.tolist(),
     "pandas": pd.DataFrame,
+    "pandas, by columns": lambda X: pd.concat([pd.Series(column) for column in X.T], axis=1),
     "pandas, mixed": lambda X: pd.DataFrame(X).astype({0: "Float64", 1: object}),
     "polars": lambda X: pl.DataFrame(X, orient="row"),
     "csr": sparse.csr_matrix,
     "csc": sparse.csc_array,
     "coo": sparse.coo_array,
     "duplicates": with_duplicates,
+    "stored zeros": with_stored_zeros,
+    "long indices": with_long_indices,
 }
 DATA = {
     "binary": ("bernoulli", binary_rows(600, 70)),
     "rare": ("bernoulli", binary_rows(600, 70, 0.005)),
+    "wide and rare": ("bernoulli", binary_rows(300, 600, 0.01) / np.repeat([1, 2], 150)[:, None]),
     "grey": ("bernoulli", binary_rows(600, 70) * (1 + binary_rows(600, 70, seed=1)) / 2),
     "mixed": (["gaussian", "categorical"] * 35, binary_rows(600, 70) * 2),
 }
@@ -67,16 +83,23 @@ def assert_same(ours, expected):
 @pytest.mark.parametrize("data", DATA)
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_result(monkeypatch, form, data):
-    monkeypatch.setattr(_table, "BLOCK_VALUES", 5000)
+    monkeypatch.setattr(_table, "BLOCK_VALUES", 1000)
     visible, X = DATA[data]
     X = X.astype(np.float32)
     assert_same(results(FORMS[form](X), visible), results(X, visible))
 
 
 @pytest.mark.parametrize("dtype", [bool, "i1", "u1", "u2", "i4", "i8", "u8"])
-def test_integer_types(isa, dtype):
+@pytest.mark.parametrize("form", [np.asarray, np.asfortranarray, sparse.csr_array, pd.DataFrame])
+def test_integer_types(isa, dtype, form):
     X = DATA["binary"][1]
-    assert_same(results(X.astype(dtype)), results(X.astype(np.float32)))
+    assert_same(results(form(X.astype(dtype))), results(X.astype(np.float32)))
+
+
+@pytest.mark.parametrize("dtype", [pl.Boolean, pl.UInt8, pl.Int16, pl.Int64, pl.Decimal(9, 2)])
+def test_a_null_is_missing_in_any_polars_type(dtype):
+    rbm, frame = random_rbm(2, 3), pl.DataFrame({"a": [1, None], "b": [0, 1]}).cast(dtype)
+    assert_array_equal(rbm.transform(frame), rbm.transform([[1, 0], [np.nan, 1]]))
 
 
 def peak_memory(job):

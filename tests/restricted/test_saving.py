@@ -159,3 +159,27 @@ def with_weights(array):
 def test_files_that_are_not_ours_are_refused(tmp_path, change, words):
     with pytest.raises(ValueError, match=words):
         rbmfast.load(rewritten(tmp_path, change))
+
+
+@pytest.mark.parametrize("stopped_by", ["a checkpoint", "the callback"])
+def test_a_run_with_validation_resumes_as_if_unbroken(tmp_path, stopped_by):
+    X, path = binary_rows(60, 20), tmp_path / "checkpoint"
+    settings = {"learning_rate": 0.05, "weight_decay": 0, "patience": 12, "random_state": 0}
+    whole = RBM(8, **settings).fit(X[:30], validation=X[30:])
+    assert len(whole.history_) < 500
+
+    def stop_after_the_best(model):
+        model.save(path)
+        return len(model.history_) == len(whole.history_) - 5
+
+    rbm = RBM(8, **settings).fit(X[:30], validation=X[30:], callback=stop_after_the_best)
+    rbm = rbmfast.load(path) if stopped_by == "a checkpoint" else rbm
+    rbm.fit(X[:30], validation=X[30:], resume=True)
+    assert_array_equal(rbm.weights_, whole.weights_)
+    assert len(rbm.history_) == len(whole.history_)
+
+
+def test_a_shallow_copy_trains_by_itself():
+    rbm = RBM(2, n_epochs=1).fit(binary_rows(10, 3))
+    twin = copy.copy(rbm).partial_fit(binary_rows(10, 3))
+    assert (len(rbm.history_), len(twin.history_)) == (1, 2)

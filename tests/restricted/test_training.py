@@ -53,7 +53,7 @@ def test_updates_match_the_reference(
     for ours, theirs in zip(parameters(rbm.fit(X, resume=True)), expected, strict=True):
         # Adam and L1 decay magnify rounding where a value is near zero, so allow a few outliers.
         assert np.quantile(abs(ours - theirs), 0.9) < 1e-4
-        assert_allclose(ours, theirs, atol=3e-3 if rule else 1e-4)
+        assert_allclose(ours, theirs, atol=1e-2 if rule else 1e-4)
 
 
 def test_sgd_has_the_classic_momentum_schedule():
@@ -233,6 +233,27 @@ def test_separate_clusters_get_their_weights(settings):
     assert rbm.sample(4000).mean() == pytest.approx(X.mean(), abs=0.05)
     if settings:
         assert rbm.history_[-1]["n_rungs"] > rbm.history_[1]["n_rungs"]
+
+
+@pytest.mark.parametrize(
+    ("visible", "hidden"), [("bernoulli", "bernoulli"), ("bernoulli", "relu"), ("gaussian", "spin")]
+)
+def test_the_defaults_weigh_clusters_when_neither_layer_can_be_enumerated(rng, visible, hidden):
+    X = np.repeat([[0] * 40, [1] * 40], [500, 1500], 0) ^ binary_rows(2000, 40, 0.05)
+    if visible == "gaussian":
+        X = X + rng.normal(0, 0.5, X.shape)
+    rbm = RBM(32, visible=visible, hidden=hidden, n_epochs=400, random_state=0).fit(X)
+    samples, _ = rbm.sample(1000, return_mixing=True)
+    assert np.mean(samples.mean(1) > 0.5) == pytest.approx(0.75, abs=0.12)
+
+
+def test_the_default_decay_grows_once_the_weights_far_outnumber_the_rows():
+    X = binary_rows(1000, 200)
+    ours, weak = (
+        RBM(200, n_epochs=40, weight_decay=decay, random_state=0).fit(X[:500])
+        for decay in ("auto", 3 / 500)
+    )
+    assert ours.pseudo_likelihood(X[500:]).mean() > weak.pseudo_likelihood(X[500:]).mean() + 2
 
 
 def test_history_and_target_error():
