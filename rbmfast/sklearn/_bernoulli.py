@@ -1,6 +1,8 @@
 """A drop-in for scikit-learn's BernoulliRBM."""
 
+import copy
 import time
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, Self
 
@@ -11,17 +13,26 @@ from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, Transfo
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._cached import cached_property
 from .._checks import integer, number
 from .._restricted.model import RBM
 from .._restricted.recipe import PLAIN_RULE
+from ._input import checked
+
+PARAMETERS = ("components_", "intercept_visible_", "intercept_hidden_")
+SCORED_VALUES = 1 << 20
+"""At a time, so that no flipped copy of all the data is made."""
 
 
 class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """docs/scikit-learn.md lists where this deliberately differs from the original.
 
-    The public attributes are the model. Users may assign or edit them, so the engine's copy is
-    used only while it matches them.
+    The public arrays are made when they are first read. From then on users may edit them, so
+    each call compares them with the engine's copy, until the next fit.
     """
+
+    _rbm: RBM
+    _dtype: Any = np.float64
 
     def __init__(
         self,
@@ -40,9 +51,27 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
         self.verbose = verbose
         self.random_state = random_state
 
+    @cached_property
+    def components_(self) -> NDArray[Any]:
+        return self._rbm.weights_.T.astype(self._dtype)
+
+    @cached_property
+    def intercept_visible_(self) -> NDArray[Any]:
+        return self._rbm.visible_bias_.astype(self._dtype)
+
+    @cached_property
+    def intercept_hidden_(self) -> NDArray[Any]:
+        return self._rbm.hidden_bias_.astype(self._dtype)
+
+    @cached_property
+    def h_samples_(self) -> NDArray[Any]:
+        if self._rbm._learned.chains is None:
+            raise AttributeError("h_samples_ comes from fit or partial_fit")
+        return self._rbm._learned.chains.astype(self._dtype)
+
     def fit(self, X: Any, y: Any = None) -> Self:
         """Trains by persistent contrastive divergence, for `n_iter` shuffled epochs."""
-        rbm, rows = self._untrained(), self._checked(X, against_model=False)
+        rbm, rows = RBM(**self._settings()), checked(self, X, fitted=False)
         begin = time.time()
 
         def report(model: RBM) -> None:
@@ -61,34 +90,32 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def partial_fit(self, X: Any, y: Any = None) -> Self:
         """One update, with all of X as the batch."""
-        rbm, first = self._untrained(), not hasattr(self, "components_")
-        rows = self._checked(X, against_model=not first)
+        settings, first = self._settings(), not self.__sklearn_is_fitted__()
+        rows = checked(self, X, fitted=not first)
+        rbm = RBM() if first else copy.copy(self._engine())
         if not first:
-            settings = rbm.get_params()
             del settings["n_hidden"]
-            rbm = self._engine().set_params(**settings)
-            if hasattr(self, "h_samples_"):
+            if "h_samples_" in vars(self):
                 rbm._set_chains(self.h_samples_)
-        rbm.set_params(batch_size=rows.shape[0]).partial_fit(rows)
+        vars(rbm).update(settings, batch_size=rows.shape[0])
+        rbm.partial_fit(rows)
         rbm.history_.clear()  # or a long stream would pile up records that nobody can read
-        validate_data(self, X, skip_check_array=True, reset=first)
-        self._publish(rbm, np.float64 if first else _float_type(np.asarray(self.components_)))
+        if first:
+            validate_data(self, X, skip_check_array=True)
+        self._publish(rbm, np.float64 if first else self._parameter_type())
         return self
 
     def transform(self, X: Any) -> NDArray[Any]:
         """The hidden units' probabilities."""
-        check_is_fitted(self)
-        return self._mean_hiddens(self._checked(X))
+        return self._mean_hiddens(self._known(X))
 
     def gibbs(self, v: Any) -> NDArray[np.bool_]:
         """The visible states after one Gibbs step."""
-        check_is_fitted(self)
         return _by_rows(self._engine().gibbs, v).astype(bool)
 
     def score_samples(self, X: Any) -> NDArray[Any]:
         """Estimates each row's pseudo-likelihood, by flipping one random column."""
-        check_is_fitted(self)
-        rows = self._checked(X)
+        rows = self._known(X)
         return self._scores(self._engine(), rows).astype(self._result_type(rows))
 
     # scikit-learn's own tests, and much code in the wild, call these three.
@@ -105,64 +132,79 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
     def _scores(self, rbm: RBM, X: Any) -> NDArray[np.float64]:
         n_rows, n_columns = X.shape
-        columns = check_random_state(self.random_state).randint(0, n_columns, n_rows)
-        flips = 1 - 2 * np.asarray(X[np.arange(n_rows), columns], np.float32).ravel()
-        change = sparse.csr_array((flips, columns, np.arange(n_rows + 1)), X.shape)
-        gains = rbm.free_energy(X)
-        for first in range(0, n_rows, 4096):  # so that no flipped copy of all the data is made
-            rows = slice(first, first + 4096)
-            gains[rows] -= rbm.free_energy(change[rows] + X[rows])
+        draw = _seeded_columns if isinstance(self.random_state, Integral) else _random_columns
+        columns, gains = draw(self.random_state, n_rows, n_columns), rbm.free_energy(X)
+        length = n_rows if sparse.issparse(X) else 1 + SCORED_VALUES // n_columns
+        for first in range(0, n_rows, length):
+            rows = slice(first, first + length)
+            gains[rows] -= rbm.free_energy(
+                _flipped(X[rows] if length < n_rows else X, columns[rows])
+            )
         return -n_columns * np.logaddexp(0, gains)
 
-    def _checked(self, X: Any, against_model: bool = True) -> Any:
-        """Unlike the original, this keeps the dtype: a float copy would cost more than an epoch."""
-        owner = self if against_model else type(self)()  # a failed fit must leave no trace
-        return validate_data(owner, X, accept_sparse="csr", reset=not against_model)
+    def _known(self, X: Any) -> Any:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return checked(self, X)
+
+    def _parameter_type(self) -> Any:
+        if "components_" in vars(self):
+            return _float_type(np.asarray(self.components_))
+        return self._dtype
 
     def _result_type(self, X: Any) -> Any:
-        return np.result_type(_float_type(X), _float_type(np.asarray(self.components_)))
+        return np.float64 if _float_type(X) is np.float64 else self._parameter_type()
 
-    def _untrained(self) -> RBM:
-        batch_size = integer("batch_size", self.batch_size, 1)
+    def _seed(self) -> Any:
         seed = self.random_state
-        return RBM(
-            integer("n_components", self.n_components, 1),
-            learning_rate=number("learning_rate", self.learning_rate, positive=True),
-            batch_size=batch_size,
-            n_chains=batch_size,
-            n_epochs=integer("n_iter", self.n_iter),
-            random_state=seed if isinstance(seed, Integral) else check_random_state(seed),
-            algorithm="pcd",
-            **PLAIN_RULE,
-        )
+        return seed if isinstance(seed, Integral) else check_random_state(seed)
+
+    def _settings(self) -> dict[str, Any]:
+        batch_size = integer("batch_size", self.batch_size, 1)
+        return PLAIN_RULE | {
+            "n_hidden": integer("n_components", self.n_components, 1),
+            "algorithm": "pcd",
+            "learning_rate": number("learning_rate", self.learning_rate, positive=True),
+            "batch_size": batch_size,
+            "n_chains": batch_size,
+            "n_epochs": integer("n_iter", self.n_iter),
+            "random_state": self._seed(),
+        }
 
     def _publish(self, rbm: RBM, dtype: Any) -> None:
-        self._rbm = rbm
-        self.components_ = rbm.weights_.T.astype(dtype)
-        self.intercept_visible_ = rbm.visible_bias_.astype(dtype)
-        self.intercept_hidden_ = rbm.hidden_bias_.astype(dtype)
-        self.h_samples_ = np.array(rbm._learned.chains, dtype)
+        self._rbm, self._dtype = rbm, dtype
+        for name in (*PARAMETERS, "h_samples_"):
+            self.__dict__.pop(name, None)
 
     def _engine(self) -> RBM:
+        old: RBM | None = vars(self).get("_rbm")
+        if not old:
+            check_is_fitted(self)
+        elif vars(self).keys().isdisjoint(PARAMETERS):
+            return old
         weights = np.asarray(self.components_).T
         arrays = (
             weights,
             getattr(self, "intercept_visible_", np.zeros(len(weights))),
             getattr(self, "intercept_hidden_", np.zeros(weights.shape[-1])),
         )
-        old: RBM | None = getattr(self, "_rbm", None)
         if old and all(map(_equal, arrays, (old.weights_, old.visible_bias_, old.hidden_bias_))):
             return old
-        self._rbm = RBM.from_parameters(*arrays, random_state=self._untrained().random_state)
+        new = RBM.from_parameters(*arrays, random_state=self._seed())
         if old:  # or an integer seed would give the same noise after every edit
-            self._rbm._stream = old._stream
-            self._rbm._learned.n_updates = old._learned.n_updates
-            self._rbm._learned.n_epochs = old._learned.n_epochs
-        return self._rbm
+            new._stream, learned = old._stream, old._learned
+            new._learned.n_updates, new._learned.n_epochs = learned.n_updates, learned.n_epochs
+            if learned.chains is not None and learned.chains.shape[1] == new.n_hidden:
+                new._learned.chains = learned.chains
+        self._rbm = new
+        return new
 
     @property
     def _n_features_out(self) -> int:
-        return len(self.components_)
+        return self._engine()._learned.parameters.hidden.n_units
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_rbm" in vars(self) or "components_" in vars(self)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -173,6 +215,26 @@ class BernoulliRBM(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstima
 
 def _float_type(X: Any) -> Any:
     return np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+
+
+def _random_columns(random_state: Any, n_rows: int, n_columns: int) -> NDArray[np.intp]:
+    """Those that the original would flip."""
+    return check_random_state(random_state).randint(0, n_columns, n_rows)
+
+
+_seeded_columns = lru_cache(1)(_random_columns)
+"""Seeding a RandomState takes longer than scoring a few rows."""
+
+
+def _flipped(X: Any, columns: NDArray[np.intp]) -> Any:
+    """With each row's value x in one column made 1 - x."""
+    rows = np.arange(len(columns))
+    changes = 1 - 2 * np.asarray(X[rows, columns], np.float32).ravel()
+    if sparse.issparse(X):
+        return X + sparse.csr_array((changes, columns, np.arange(len(rows) + 1)), X.shape)
+    X = X.astype(np.float32)
+    X[rows, columns] += changes
+    return X
 
 
 def _equal(public: Any, engines: NDArray[np.float32]) -> bool:

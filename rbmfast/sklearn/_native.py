@@ -12,21 +12,25 @@ from sklearn.base import (
     TransformerMixin,
 )
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 import rbmfast
 
-_ANY_NUMBERS: dict[str, Any] = {"accept_sparse": ["csr"], "ensure_all_finite": False}
+from ._input import checked
 
 
 class _Estimator(BaseEstimator):
     def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         """`options` are the native method's, such as `validation` and `callback`."""
-        return super().fit(_named(X, check_array(X, **_ANY_NUMBERS)), y, **options)
+        return super().fit(self._new(X), y, **options)
+
+    def _new(self, X: Any) -> Any:
+        return _named(X, checked(self, X, fitted=False, finite=False))
 
     def _known(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return _named(X, validate_data(self, X, reset=False, **_ANY_NUMBERS))
+        if self._fitted is None:
+            check_is_fitted(self)
+        return _named(X, checked(self, X, finite=False))
 
     def __sklearn_is_fitted__(self) -> bool:
         return self._fitted is not None
@@ -55,7 +59,7 @@ class _Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
 
 class _Incremental(_Estimator):
     def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
-        rows = self._known(X) if self._fitted else _named(X, check_array(X, **_ANY_NUMBERS))
+        rows = self._known(X) if self._fitted else self._new(X)
         return super().partial_fit(rows, y, **options)
 
     def score(self, X: Any, y: Any = None) -> float:
