@@ -1,14 +1,13 @@
-"""RBM jobs. Every opponent gets float32 data, converted beforehand."""
+"""The RBM's main jobs, on public data. Every opponent gets float32 data, converted beforehand."""
 
 import numpy as np
 import public_data as data
 import pytest
-from sklearn.neural_network import BernoulliRBM
+from rbm_opponents import Reference, chains_and_steps, jobs
 
 from rbmfast import RBM, reference
 from rbmfast._restricted.ladder import Ladder
 from rbmfast._restricted.paths import tempering_path
-from rbmfast._restricted.queries import MEAN_CHAINS, MEAN_STEPS
 from rbmfast.reference import units
 
 PLAIN = {
@@ -64,23 +63,10 @@ FITS = {
         {"visible": "categorical", "n_epochs": 3},
     ),
 }
-IN_SCIKIT_LEARN = [job for job, fit in FITS.items() if fit[2].keys() <= {*SMALL_BATCH, "n_epochs"}]
 
 
-def twin(rbm, visible=None):
-    arrays = (np.array(x, np.float32) for x in (rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_))
-    return reference.RBM(*arrays, visible or units.Bernoulli())
-
-
-@pytest.mark.parametrize(
-    ("job", "contender"),
-    [
-        (job, contender)
-        for job in FITS
-        for contender in ["rbmfast", "reference", *["scikit-learn"] * (job in IN_SCIKIT_LEARN)]
-    ],
-)
-def test_fit(race, folder, job, contender):
+@pytest.mark.parametrize("job", FITS)
+def test_fit(race, folder, job):
     rows, n_hidden, changes = FITS[job]
     X, settings, rng = rows(folder), PLAIN | changes, np.random.default_rng(0)
     visible = settings.pop("visible", "bernoulli")
@@ -88,22 +74,17 @@ def test_fit(race, folder, job, contender):
     states = kind.one_hot(X, np.float32) if visible == "categorical" else X.astype(np.float32)
     ours = RBM(n_hidden, visible=visible, n_categories=21, random_state=0, **settings)
     start = RBM(**ours.get_params() | {"n_epochs": 0}).fit(X)
-    theirs = BernoulliRBM(
-        n_hidden,
-        learning_rate=settings["learning_rate"],
-        batch_size=settings["batch_size"],
-        n_iter=settings["n_epochs"],
-    )
-    jobs = {
-        "rbmfast": lambda: ours.fit(X),
-        "reference": lambda: reference.fit(twin(start, kind), states, rng, **settings),
-        "scikit-learn": lambda: theirs.fit(states),
-    }
-    race(job, contender, jobs[contender])
+    twin = Reference.of(start).model
+    twin.visible = kind or twin.visible
+    opponents = {}
+    if changes.keys() <= SMALL_BATCH.keys():  # the only rule that every peer has
+        opponents = jobs(start, "fit", states, settings["batch_size"], settings["learning_rate"])
+    opponents["reference"] = lambda: reference.fit(twin, states, rng, **settings)
+    race(lambda: ours.fit(X), **opponents)
 
 
 @pytest.fixture(scope="module")
-def trained(folder):
+def rbm(folder):
     return RBM(500, random_state=0, **PLAIN | {"n_epochs": 10}).fit(data.binary(folder, "mnist"))
 
 
@@ -112,90 +93,45 @@ def X(folder):
     return data.binary(folder, "mnist").astype(np.float32)
 
 
-@pytest.fixture(scope="module")
-def models(trained):
-    ref, sklearn = twin(trained), BernoulliRBM(500, random_state=0)
-    sklearn.components_ = ref.weights.T.copy()
-    sklearn.intercept_visible_, sklearn.intercept_hidden_ = ref.visible_bias, ref.hidden_bias
-    return {"rbmfast": trained, "reference": ref, "scikit-learn": sklearn}
+def test_gibbs_1000_rows_100_steps(race, rbm, X):
+    race(lambda: rbm.gibbs(X[:1000], 100), **jobs(rbm, "gibbs", X[:1000], 100))
 
 
-all_three = pytest.mark.parametrize("contender", ["rbmfast", "reference", "scikit-learn"])
-both = pytest.mark.parametrize("contender", ["rbmfast", "reference"])
+def test_transform_60000_rows(race, rbm, X):
+    race(lambda: rbm.transform(X), **jobs(rbm, "transform", X))
 
 
-@all_three
-def test_gibbs(race, models, X, contender):
-    model, rng = models[contender], np.random.default_rng(0)
-
-    def step_by_step(v=X[:1000]):
-        for _ in range(100):
-            v = model.gibbs(v).astype(np.float32)
-
-    jobs = {
-        "rbmfast": lambda: model.gibbs(X[:1000], 100),
-        "reference": lambda: model.gibbs(X[:1000], 100, rng),
-        "scikit-learn": step_by_step,
-    }
-    race("gibbs, 1000 rows x 100 steps", contender, jobs[contender])
+def test_transform_one_row(race, rbm, X):
+    row = X[:1]
+    race(lambda: rbm.transform(row), **jobs(rbm, "transform", row))
 
 
-@all_three
-def test_transform(race, models, X, contender):
-    race("transform, 60000 rows", contender, lambda: models[contender].transform(X))
+def test_ais_100_chains_1000_steps(race, rbm):
+    arguments = "ais", 100, 1000
+    race(lambda: rbm.log_partition(*arguments), **jobs(rbm, "log_partition", *arguments))
 
 
-@all_three
-def test_transform_one_row(race, models, X, contender):
-    transform = models[contender].transform
-    race("transform, one row x 2000", contender, lambda: list(map(transform, X[:2000, None])))
+def test_exact_log_z_18_hidden(race, rbm):
+    small = RBM.from_parameters(rbm.weights_[:, :18], rbm.visible_bias_, rbm.hidden_bias_[:18])
+    race(lambda: small.log_partition("exact"), **jobs(small, "log_partition", "exact"))
 
 
-@both
-def test_ais(race, models, contender):
-    model, rng = models[contender], np.random.default_rng(0)
-    jobs = {
-        "rbmfast": lambda: model.log_partition("ais", 100, 1000),
-        "reference": lambda: model.ais(model.visible_bias, 100, 1000, rng),
-    }
-    race("AIS, 100 chains x 1000 steps", contender, jobs[contender])
-
-
-@both
-def test_exact(race, trained, contender):
-    arrays = trained.weights_[:, :18].copy(), trained.visible_bias_, trained.hidden_bias_[:18]
-    build = RBM.from_parameters if contender == "rbmfast" else reference.RBM
-    race("exact log Z, 784 x 18", contender, lambda: build(*arrays).log_partition())
-
-
-@both
-def test_tempering(race, models, contender):
-    model, rng = models[contender], np.random.default_rng(0)
-    betas = np.linspace(0, 1, 32, dtype=np.float32)
+def test_tempering_8_ladders_32_rungs_200_sweeps(race, rbm):
+    twin, betas = Reference.of(rbm), np.linspace(0, 1, 32, dtype=np.float32)
 
     def on_a_fixed_ladder():  # `sample` would choose its own amount of work
-        engine = Ladder(8, betas).engine(tempering_path(model._learned), 200, model._threads)
+        engine = Ladder(8, betas).engine(tempering_path(rbm._learned), 200, rbm._threads)
         engine.advance((0, 0), 1, 200)
 
-    jobs = {
-        "rbmfast": on_a_fixed_ladder,
-        "reference": lambda: model.temper(np.zeros((32, 8, 784), np.float32), betas, 200, rng),
-    }
-    race("tempering, 8 x 32 rungs x 200 sweeps", contender, jobs[contender])
+    start = np.zeros((32, 8, 784), np.float32)
+    race(on_a_fixed_ladder, reference=lambda: twin.model.temper(start, betas, 200, twin.rng))
 
 
-@both
-def test_impute(race, models, X, contender):
-    model, rng = models[contender], np.random.default_rng(0)
-    holes = np.where(rng.random((200, 784)) < 0.5, np.float32("nan"), X[:200])
-    jobs = {
-        "rbmfast": lambda: model.impute(holes),
-        "reference": lambda: model.impute(holes, MEAN_CHAINS, MEAN_STEPS, rng),
-    }
-    race("impute, 200 rows half missing", contender, jobs[contender])
+def test_impute_200_rows_half_missing(race, rbm, X):
+    twin = Reference.of(rbm)
+    holes = np.where(twin.rng.random((200, 784)) < 0.5, np.float32("nan"), X[:200])
+    race(lambda: rbm.impute(holes), reference=lambda: twin.impute(holes, *chains_and_steps(rbm)))
 
 
-@both
-def test_pseudo_likelihood(race, models, X, contender):
-    score = models[contender].pseudo_likelihood
-    race("pseudo-likelihood, 1000 rows", contender, lambda: score(X[:1000]))
+def test_pseudo_likelihood_1000_rows(race, rbm, X):
+    race(lambda: rbm.pseudo_likelihood(X[:1000]), **jobs(rbm, "pseudo_likelihood", X[:1000]))

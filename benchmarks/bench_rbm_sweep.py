@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from generated import Case
-from rbm_opponents import Reference, jobs
+from rbm_opponents import Reference, chains_and_steps, jobs
 
 from rbmfast import RBM, reference
 from rbmfast._restricted.recipe import PLAIN_RULE
@@ -115,20 +115,16 @@ def test_ais(race, case):
 
 @cases([Case(1, 6, 2, 0.5), Case(1_000_000, 6, 2, 0.5), Case(10_007, 997, 13, 0.3)])
 def test_exact_sample(race, case):
-    rbm = case.model()
-    twin = Reference(*map(np.array, (rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_)))
-    race(
-        lambda: rbm.sample(case.n_rows), reference=lambda: twin.model.sample(case.n_rows, twin.rng)
-    )
+    contest(race, case, "sample", case.n_rows)
 
 
 @cases([Case(1, 101, 53, 0.3), Case(1009, 6, 2, 0.5), Case(31, 997, 307, 0.5)])
 def test_impute(race, case):
-    """The reference always runs 16 chains, where rbmfast sums exactly or runs at least as many."""
+    """rbmfast sums the smallest model exactly. The reference gets 16 chains of 16 steps there."""
     rbm, X = case.model(), case.rows()
     X[np.random.default_rng(3).random(X.shape) < 0.3] = np.nan
-    twin = Reference(*map(np.array, (rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_)))
-    race(lambda: rbm.impute(X), reference=lambda: twin.model.impute(X, 16, 16, twin.rng))
+    effort = chains_and_steps(rbm) if case.n_hidden > 2 else (16, 16)
+    race(lambda: rbm.impute(X), **jobs(rbm, "impute", X, *effort))
 
 
 def plain(case, batch_size):
@@ -160,7 +156,7 @@ def test_default_rule(race, case):
     """Centred Adam, on from a model whose gradients may be denormal."""
     settings = {"algorithm": "pcd", "k": 5, "learning_rate": 1e-3, "weight_decay": 1e-4}
     rbm, X = case.model().set_params(**settings), case.rows()
-    twin = Reference(*map(np.array, (rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_)))
+    twin = Reference.of(rbm)
     race(
         lambda: rbm.partial_fit(X),
         reference=lambda: reference.fit(

@@ -12,6 +12,7 @@ from scipy import sparse
 from sklearn.neural_network import BernoulliRBM
 
 from rbmfast import reference
+from rbmfast._restricted import queries
 
 if HAS_PEERS := all(map(find_spec, ("torch", "rbms", "learnergy"))):
     import torch
@@ -37,9 +38,22 @@ def tensor(X):
     return torch.from_numpy(np.require(dense(X), requirements="W"))
 
 
+def parameters_of(rbm):
+    return [np.array(x, np.float32) for x in (rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_)]
+
+
+def chains_and_steps(rbm):
+    """Those with which rbmfast imputes a row that it cannot sum exactly."""
+    return queries.affordable(rbm._learned.parameters, queries.MEAN_CHAINS, queries.MEAN_STEPS)
+
+
 class Reference:
     def __init__(self, *parameters):
         self.model, self.rng = reference.RBM(*parameters), np.random.default_rng(0)
+
+    @classmethod
+    def of(cls, rbm):
+        return cls(*parameters_of(rbm))
 
     def transform(self, X):
         return self.model.transform(floats(X))
@@ -61,6 +75,12 @@ class Reference:
 
     def pseudo_likelihood(self, X):
         return self.model.pseudo_likelihood(dense(X))
+
+    def sample(self, n):
+        return self.model.sample(n, self.rng)
+
+    def impute(self, X, n_chains, n_steps):
+        return self.model.impute(X, n_chains, n_steps, self.rng)
 
     def log_partition(self, method, n_chains=None, n_steps=None):
         if method == "exact":
@@ -193,9 +213,8 @@ def jobs(rbm, method, *arguments):
     # These have no sparse input, and a dense copy of wide rows would be no contest.
     if HAS_PEERS and not any(sparse.issparse(X) and X.shape[1] > 5000 for X in arguments):
         kinds |= {"PyTorch": PyTorch, "rbms": Rbms, "learnergy": Learnergy}
-    arrays = rbm.weights_, rbm.visible_bias_, rbm.hidden_bias_
     methods = {
-        name: getattr(kind(*(np.array(x, np.float32) for x in arrays)), method)
+        name: getattr(kind(*parameters_of(rbm)), method)
         for name, kind in kinds.items()
         if hasattr(kind, method)
     }

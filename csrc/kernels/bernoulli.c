@@ -29,10 +29,30 @@ INLINE void add_softplus(vfloat x, vfloat *linear, vfloat *product)
     *product += *product * vexp(-vabs(x));
 }
 
+/* With few units, each lane takes a row, and no lanes are idle or need adding up. */
+static void add_by_rows(const Units u, const float *offsets, const float *scales, double *out)
+{
+    for (isize first = 0; first < u.n_rows; first += LANES) {
+        vfloat x[LANES], linear = {0}, product = splat(1);
+        UNROLL for (int i = 0; i < LANES; i++) {
+            isize r = imin(first + i, u.n_rows - 1);
+            x[i] = scaled_field(&u, offsets, scales[r], r, 0);
+        }
+        transpose_square(x);
+        for (isize unit = 0; unit < u.n_units; unit++) add_softplus(x[unit], &linear, &product);
+        const vfloat sums = linear + vlog(product);
+        for (isize i = 0; i < imin(LANES, u.n_rows - first); i++) out[first + i] += sums[i];
+    }
+}
+
 static void log_normaliser(const Units *shared, const float *offsets, const float *scales,
                            double *out)
 {
     const Units u = *shared;
+    if (u.n_units <= LANES && !u.free) {
+        add_by_rows(u, offsets, scales, out);
+        return;
+    }
     for (isize r = 0; r < u.n_rows; r++)
         for (isize first = 0; first < u.n_units; first += 64 * LANES) {
             vfloat linear = {0}, product = splat(1);

@@ -56,7 +56,7 @@ INLINE bool pack_as(const Transfer t, int type)
     return !other;
 }
 
-static bool pack(const Transfer *t)
+static bool pack_rows(const Transfer *t)
 {
     switch (t->matrix->type) { /* a constant type gives each its own loop */
     case UINT8: return pack_as(*t, UINT8);
@@ -65,6 +65,34 @@ static bool pack(const Transfer *t)
     case FLOAT32: return pack_as(*t, FLOAT32);
     default: return pack_as(*t, FLOAT64);
     }
+}
+
+/* Whether the rows are whole and end to end, so that together they are one run of values. */
+INLINE bool is_one_run(const Transfer *t)
+{
+    return !t->matrix->order && t->matrix->stride == t->n_units * size_of(t->matrix->type);
+}
+
+/* Short rows are packed as one long one, which is then cut up. */
+static bool pack(const Transfer *t)
+{
+    enum { LONGEST = PANEL - 7, N_ROWS = 256 }; /* a row must fit a word that starts on a byte */
+    const isize n = t->n_units;
+    if (n > LONGEST || !is_one_run(t)) return pack_rows(t);
+    for (isize first = 0; first < t->n_rows; first += N_ROWS) {
+        const isize n_rows = imin(N_ROWS, t->n_rows - first);
+        uint64_t run[N_ROWS], *restrict out = t->bits + first;
+        const Transfer as_one = {t->matrix, t->row + first, t->column, 1, n_rows * n, run,
+                                 .capacity = 1};
+        run[ceil_div(n_rows * n, PANEL)] = 0;
+        if (!pack_rows(&as_one)) return false;
+        for (size_t r = 0; r < (size_t)n_rows; r++) {
+            uint64_t word;
+            memcpy(&word, (const char *)run + r * n / 8, sizeof word);
+            out[r] = word >> r * n % 8 & low_bits(n);
+        }
+    }
+    return true;
 }
 
 INLINE void encode_panel(const Transfer *t, const char *row, int type, isize step, isize first,
@@ -129,17 +157,20 @@ static int classify(float *panel, isize n_rows, uint64_t *bits, uint64_t *missin
            (less_bits(splat(HUGE_VALUE), vmax(-low, high)) ? FOUND_INVALID : 0);
 }
 
-INLINE void decode_panel(const Transfer *t, isize r, isize first, isize width, bool real,
-                         float *out)
+INLINE vfloat states_at(const Transfer *t, bool real, isize word, isize column)
 {
-    const isize at = first / PANEL * t->capacity + r;
+    return real ? load(t->values + word * PANEL + column)
+                : keep_bits(t->bits[word] >> column, splat(1));
+}
+
+INLINE void decode_panel(const Transfer *t, bool real, isize word, isize width, float *out)
+{
     UNROLL for (int i = 0; i < PANEL; i += LANES) {
         if (i >= width) break;
-        vfloat x = real ? load(t->values + at * PANEL + i) : keep_bits(t->bits[at] >> i, splat(1));
         if (width - i >= LANES)
-            store(out + i, x);
+            store(out + i, states_at(t, real, word, i));
         else
-            store_first(out + i, x, width - i);
+            store_first(out + i, states_at(t, real, word, i), width - i);
     }
 }
 
@@ -147,14 +178,25 @@ static void decode(const Transfer *transfer, const uint8_t *real)
 {
     const Transfer t = *transfer;
     const Matrix matrix = *t.matrix;
-    for (isize r = 0; r < t.n_rows; r++)
-        for (isize first = 0; first < t.n_units; first += PANEL) {
+    const bool is_final = matrix.type == FLOAT32 && !t.shift;
+    isize r = 0;
+    if (is_final && t.n_units < PANEL && is_one_run(&t)) {
+        /* Whole vectors are quicker, and the next rows overwrite what runs over. */
+        float *out = (float *)entry_at(&matrix, t.row, t.column);
+        const bool is_real = real[0];
+        for (; (t.n_rows - 1 - r) * t.n_units >= LANES; r++, out += t.n_units)
+            for (isize i = 0; i < t.n_units; i += LANES) store(out + i, states_at(&t, is_real, r, i));
+    }
+    for (; r < t.n_rows; r++)
+        for (isize panel = 0, first = 0; first < t.n_units; panel++, first += PANEL) {
             void *out = entry_at(&matrix, t.row + r, t.column + first);
-            const isize width = imin(PANEL, t.n_units - first);
-            const bool is_final = matrix.type == FLOAT32 && !t.shift;
+            const isize width = imin(PANEL, t.n_units - first), word = panel * t.capacity + r;
+            if (is_final && width == PANEL) { /* unrolls the common case */
+                decode_panel(&t, real[panel], word, PANEL, out);
+                continue;
+            }
             float states[PANEL];
-            decode_panel(&t, r, first, is_final ? width : PANEL, real[first / PANEL],
-                         is_final ? out : states);
+            decode_panel(&t, real[panel], word, is_final ? width : PANEL, is_final ? out : states);
             for (isize i = 0; i < width && !is_final; i++)
                 put_number(out, matrix.type, i,
                            t.shift ? states[i] / t.scale[first + i] + t.shift[first + i] : states[i]);

@@ -18,8 +18,8 @@ cdef enum:
     SGEMM_ROWS = 240
 
 cdef float zero_strip[2 * PANEL]
-cdef float one_strip[2 * PANEL]
-for _entry in range(2 * PANEL):
+cdef float one_strip[TILE_ROWS]
+for _entry in range(TILE_ROWS):
     one_strip[_entry] = 1
 
 
@@ -29,7 +29,7 @@ cdef const float* zeros() noexcept nogil:
 
 
 cdef const float* ones() noexcept nogil:
-    """Two panels' width of ones, which is also a scale for each row of a tile."""
+    """A one for each row of a tile, which is also more than two panels' width."""
     return one_strip
 
 

@@ -5,7 +5,7 @@ from .halfstep cimport (
     SQUARE, add_field_dot, add_log_normaliser, add_log_weight, draw_missing_from, field, mean, ones,
     sample,
 )
-from .layer cimport States, block_at, fields_at, means_of
+from .layer cimport States, block_at, fields_at, means_of, shown_means
 from .machine cimport Machine, TileTask
 from .native cimport FOUND_MISSING, PANEL, Block, team_poll
 from .reading cimport field_from_rows
@@ -14,23 +14,25 @@ from .runtime cimport linear
 from .streams cimport open_stream
 
 
-cdef inline States activate(const States* out, const States* source, Chains* c) noexcept nogil:
-    """The means of one layer given the other."""
-    field(out, source, &c.up if out == &c.h else &c.down)
-    mean(out)
-    return means_of(out)
-
-
 cdef void pass_means(Chains* c, const Matrix* source, const Matrix* target, bint up,
                      bint down) noexcept nogil:
-    cdef const States* first = &c.h if up else &c.v
-    c.found |= field_from_rows(first, &c.v if up else &c.h, source, c.first,
-                               &c.up if up else &c.down)
-    mean(first)
-    cdef States states = means_of(first)
-    if up and down:
-        states = activate(&c.v, &states, c)
+    cdef const States* last = &c.v if down else &c.h
+    if up:
+        c.found |= field_from_rows(&c.h, &c.v, source, c.first, &c.up)
+        if down:
+            means_down(c)
+    else:
+        c.found |= field_from_rows(&c.v, &c.h, source, c.first, &c.down)
+    mean(last)
+    cdef States states = shown_means(last)
     store(&states, target, c.first)
+
+
+cdef inline void means_down(Chains* c) noexcept nogil:
+    """From the hidden fields to the visible ones."""
+    mean(&c.h)
+    cdef States hidden = means_of(&c.h)
+    field(&c.v, &hidden, &c.down)
 
 
 cdef class Means(TileTask):
@@ -125,14 +127,13 @@ cdef class SquaredErrors(TileTask):
         cdef float* errors
         cdef const float* data
         cdef Block block
-        cdef States hidden
         c.found |= load(&c.v, self.source, c.first)
         if c.found & FOUND_MISSING:
             draw_missing_from(&c.v, self.fill_bias, &c.stream)
-        hidden = activate(&c.h, &c.v, c)
+        field(&c.h, &c.v, &c.up)
         if self.passing:
             c.down.stale_from, c.down.passing = c.up.weights, self.passing
-        field(&c.v, &hidden, &c.down)
+        means_down(c)
         mean(&c.v)
         for panel in range(c.v.layout.n_panels):
             errors, data = fields_at(&c.v, panel), c.v.values + panel * c.v.capacity * PANEL

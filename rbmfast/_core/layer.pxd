@@ -70,6 +70,13 @@ cdef inline States some_rows(const States* states, isize first, isize n_rows) no
     return view
 
 
+cdef inline States shown_means(const States* states) noexcept nogil:
+    """A view, for `store`, whose states are the means that `mean` left in the fields."""
+    cdef States view = states[0]
+    view.values, view.real = states.fields, states.layout.all_real
+    return view
+
+
 cdef inline float* fields_at(const States* states, isize panel) noexcept nogil:
     return states.fields + panel * states.capacity * PANEL
 

@@ -91,13 +91,15 @@ cdef Range share_of(const Layout* layout, const Member* member) noexcept nogil:
 
 
 cdef States means_of(const States* states) noexcept nogil:
-    """A view whose states are the means that `mean` left in the fields. Overwrites the bits."""
-    cdef States view = states[0]
+    """`shown_means`, fit to be the source of a field. Overwrites the bits."""
+    cdef States view = shown_means(states)
     cdef isize panel, row
-    view.values, view.real = states.fields, states.layout.all_real
+    cdef uint64_t* bits
+    cdef uint64_t live
     for panel in range(states.own.start, states.own.stop):
-        for row in range(states.n_rows):
-            view.bits[panel * states.capacity + row] = low_bits(states.layout.widths[panel])
+        bits, live = view.bits + panel * view.capacity, low_bits(view.layout.widths[panel])
+        for row in range(view.n_rows):
+            bits[row] = live
     return view
 
 

@@ -79,7 +79,9 @@ cdef class TileTask(Task):
         cdef double worth = n_products * n_rows * n_visible * n_hidden / WORK_PER_THREAD
         cdef isize total = max(1, n_rows, self.total_rows), n_tiles
         if not tile_rows:
-            tile_rows = 128 if total > 768 or total <= 256 else 64
+            tile_rows = 64 if 256 < total <= 768 else 128
+            if total > 3000 and n_visible + n_hidden <= 2048:
+                tile_rows = 256
             while tile_rows > 16 and tile_rows * (n_visible + n_hidden) > TILE_UNITS:
                 tile_rows //= 2
             if total <= 256:  # too few tiles to balance themselves, so make them equal

@@ -16,7 +16,7 @@ from .enumeration cimport Odometer, log_sum_exp, odometer_of, set_state
 from .halfstep cimport (
     add_field_dot, add_log_normaliser, add_log_weight, draw_missing_from, field, mean, ones, sample,
 )
-from .layer cimport States, block_at, copy_row, fields_at, means_of, new_states
+from .layer cimport States, block_at, copy_row, fields_at, means_of, new_states, shown_means
 from .machine cimport Chains, TileTask
 from .native cimport PANEL, Block, isize, team_poll
 from .path cimport Base, Path, Walk, add_log_base, anneal_step, prepare, set_betas, step
@@ -108,10 +108,10 @@ cdef class Posterior(TileTask):
             if self.passes_down:
                 field(&p.visible_sum, &out, &c.down)
                 mean(&p.visible_sum)
-                out = means_of(&p.visible_sum)
+                out = shown_means(&p.visible_sum)
             store(&out, self.hidden_out, c.first)
         if self.visible_out:
-            out = means_of(&p.visible_sum)
+            out = shown_means(&p.visible_sum)
             store(&out, self.visible_out, c.first)
 
     cdef void absorb(self, Particles* p, bint visible_means, bint hidden_means) noexcept nogil:

@@ -25,6 +25,8 @@ from .recipe import Recipe
 from .sampling import Mixing, at_equilibrium
 
 MOST_STEPS = 1 << 30
+DEFAULT_ESTIMATE = "auto", 100, None
+"""The arguments of `log_partition`."""
 
 
 class RBM(Model[FittedRBM], saved_as="RBM"):
@@ -290,8 +292,11 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         self, X: Any, log_partition: LogPartition | float | None = None
     ) -> NDArray[np.float64]:
         """Of each row's observed values. log Z is `self.log_partition()` unless it is given."""
-        energies = self._about(X).free_energies(refused=found.REAL)
-        return -energies - float(self.log_partition() if log_partition is None else log_partition)
+        queries = self._about(X)
+        energies = queries.free_energies(refused=found.REAL)
+        if log_partition is None:
+            log_partition = self._default_log_partition(queries.fitted)
+        return np.subtract(-float(log_partition), energies, energies)
 
     def log_partition(
         self,
@@ -307,17 +312,21 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         With an MPI communicator `comm`, the ranks divide the chains between them.
         """
         with Ranks(comm).together() as ranks:
-            fitted, cache = self._learned, self._learned.parameters.cache
+            fitted = self._learned
             job = (
                 choice("method", method, ("auto", "exact", "ais", "reverse_ais")),
                 integer("n_chains", n_chains, max(2, ranks.size)),
                 None if n_steps is None else integer("n_steps", n_steps, 1, MOST_STEPS),
             )
-            if job != ("auto", 100, None) or ranks.size > 1:
+            if job != DEFAULT_ESTIMATE or ranks.size > 1:
                 return log_partition(fitted, *job, self._stream.next_key, self._threads, ranks)
+        return self._default_log_partition(fitted)
+
+    def _default_log_partition(self, fitted: FittedRBM) -> LogPartition:
+        cache = fitted.parameters.cache
         if "log Z" not in cache:  # its own stream, so scoring neither varies nor moves sampling
             keys = RandomStream(self._stream.seed, RandomStream.SCORING).next_key
-            cache["log Z"] = log_partition(fitted, *job, keys, self._threads, ALONE)
+            cache["log Z"] = log_partition(fitted, *DEFAULT_ESTIMATE, keys, self._threads, ALONE)
         return cache["log Z"]
 
     def _set_chains(self, states: ArrayLike) -> None:

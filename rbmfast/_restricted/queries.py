@@ -12,6 +12,7 @@ from .._config import thread_count
 from .._core import inference, posterior, pseudo
 from .._core import rows as found
 from .._core.rows import Rows
+from .._layers.parameters import Parameters
 from .._model import Key
 from .._table import Table
 from .fitted import FittedRBM
@@ -28,6 +29,12 @@ COST_OF_CHAINS = 2e6
 
 QUICK_PASS = 1e5
 """In the same units. Below this, even counting the CPUs would show in the time."""
+
+
+def affordable(p: Parameters, n_chains: int, n_steps: int) -> tuple[int, int]:
+    """At least these, for one incomplete row."""
+    spare = max(1.0, COST_OF_CHAINS / (n_chains * n_steps * p.step_cost)) ** 0.5
+    return int(n_chains * spare), int(n_steps * spare)
 
 
 class Queries:
@@ -61,8 +68,7 @@ class Queries:
     ) -> int:
         self.p.require_normalisable()
         if n_steps and "key" not in outputs:
-            spare = max(1.0, COST_OF_CHAINS / (n_chains * n_steps * self.p.step_cost)) ** 0.5
-            n_chains, n_steps = int(n_chains * spare), int(n_steps * spare)
+            n_chains, n_steps = affordable(self.p, n_chains, n_steps)
         path = annealing_path(self.fitted, self.n_threads)
         flags = posterior.marginalise(
             path, block, most_values, n_chains, n_steps, self.n_threads, **outputs
@@ -115,7 +121,7 @@ class Queries:
                 if not (abs(states) < found.LARGEST).all():
                     p.hidden.refuse(hidden, flags)
                 self._refuse(flags)
-        return p.energy_offset - out
+        return np.subtract(p.energy_offset, out, out)
 
     def free_energies(self, refused: int = 0, exact: bool = False) -> NDArray[np.float64]:
         """`refused` adds to the flags that are errors."""
@@ -139,7 +145,7 @@ class Queries:
             for first, values in self.table.dense_blocks():
                 missing = np.isnan(values[:, p.visible.gaussian_columns])
                 out[first : first + len(values)] += (missing * p.log_sigma).sum(1)
-        return p.energy_offset - out
+        return np.subtract(p.energy_offset, out, out)
 
     def pseudo_likelihoods(self) -> NDArray[np.float64]:
         p, out, flags = self.p, np.empty(self.table.n_rows), 0
