@@ -44,12 +44,12 @@ class Mixing:
 
 
 def exactly(p: Parameters, n: int, keys: Callable[[], Key], n_threads: int) -> NDArray[Any]:
+    out = np.empty((n, p.visible.n_columns), p.dtype)  # first, in case n is absurd
     of_hidden, _ = p.smaller_layer
     log_weights = enumeration.log_weights(p.machine, of_hidden, True, n_threads)
     cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))
     shares = np.random.default_rng(keys()).random(n) * cumulative[-1]
     numbers = np.searchsorted(cumulative[:-1], shares, side="right")
-    out = np.empty((n, p.visible.n_columns), p.dtype)
     enumeration.visible_states(p.machine, of_hidden, numbers, Rows(out), keys(), n_threads)
     return out
 
@@ -58,6 +58,7 @@ def by_tempering(
     fitted: FittedRBM, n: int, keys: Callable[[], Key], n_threads: int, budget: float = BUDGET
 ) -> tuple[NDArray[Any], Mixing]:
     p, path = fitted.parameters, tempering_path(fitted)
+    out = np.empty((n, p.visible.n_columns), p.dtype)
     likely_rungs = 2 * math.sqrt(p.visible.n_units + p.hidden.n_units)
     n_copies = int(np.clip(budget / (4000 * likely_rungs * p.step_cost), 2, 32))
     ladder = Ladder.new(n_copies, fitted.chains if path.holds_hidden else None)
@@ -76,7 +77,6 @@ def by_tempering(
     time, n_draws = last.autocorrelation_time, math.ceil(n / n_copies)
     affordable = (left + n * MOST_SPACING / n_copies) / (max(1, n_draws) * len(last.betas))
     spacing = max(1, min(math.ceil(time), int(affordable)))
-    out = np.empty((n, p.visible.n_columns), p.dtype)
     ladder.engine(path, n_draws * spacing, n_threads).advance(keys(), n_draws, spacing, Rows(out))
     if spacing < time or not last.converged:
         # Plain steps keep the distribution, and part the samples at a fraction of the cost.
