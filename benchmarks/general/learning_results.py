@@ -31,7 +31,7 @@ def small_encoder(n_inputs, n_hidden, n_seeds):
 def large_encoder():
     """Clamps the first group and cools the rest. The whole second group must match."""
     rates = []
-    for seed in range(3):
+    for seed in range(20):
         machine, _ = fitted_encoder(40, 10, seed)
         inputs = np.tile(np.eye(40), (50, 1))
         clamp, states = np.hstack([inputs, np.full(inputs.shape, np.nan)]), None
@@ -39,8 +39,8 @@ def large_encoder():
             states = machine.sample(
                 len(clamp), temperature, clamp, n_sweeps=30, initial_states=states
             )
-        rates.append(f"{(states[:, 40:80] == inputs).all(axis=1).mean():.2%}")
-    return f"correct completions: {', '.join(rates)}"
+        rates.append((states[:, 40:80] == inputs).all(axis=1).mean())
+    return f"correct completions on 20 seeds: {np.mean(rates):.2%}, and at worst {min(rates):.2%}"
 
 
 def parity():

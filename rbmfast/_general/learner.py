@@ -47,6 +47,8 @@ TRIAL_UPDATES = 600
 TRIAL_RATE = 0.35
 TRIAL_DECAY = 3e-4
 SHRINK = 0.2
+MOST_RENEWALS = 10
+RENEWAL_UPDATES = 300
 
 
 class Learner:
@@ -125,7 +127,9 @@ class Learner:
         self.decay = self._default_decay()
         if not is_auto(settings.weight_decay):
             self.decay = number("weight_decay", settings.weight_decay, below=1e6)
-        n_trials = min(MOST_TRIALS, TRIALS_PER_UNIT * self.n_hidden) if n <= MOST_EXACT else 0
+        n_trials = min(MOST_TRIALS, TRIALS_PER_UNIT * self.n_hidden)
+        if n > MOST_EXACT:
+            n_trials = min(MOST_RENEWALS, 1 + self.n_hidden) * self._has_few_patterns
         return count("n_trials", settings.n_trials, n_trials, least=0) * (self.n_hidden > 0)
 
     def _enumerates(self, n_rows: int, n_free: int) -> bool:
@@ -133,9 +137,13 @@ class Learner:
             return self.algorithm == "exact"
         return n_free < MOST_EXACT and n_rows * (4 * 2**n_free + 3 * len(self.left)) <= CHEAP_CYCLES
 
+    @property
+    def _has_few_patterns(self) -> bool:
+        return len(self.distinct) <= self.n_visible
+
     def _default_decay(self) -> float:
         """Chains must go on mixing, unless there are only a few patterns to store."""
-        if self.exact or len(self.distinct) <= self.n_visible:
+        if self.exact or self._has_few_patterns:
             return LEAST_DECAY
         return min(max(2 / len(self.rows), LEAST_DECAY), MOST_DECAY)
 
@@ -180,17 +188,39 @@ class Learner:
         return values
 
     def _starting_values(self, n_trials: int) -> NDArray[np.float32]:
-        """Hidden units get stuck, as when two patterns share a code. Each trial redraws one or two
-        of them, loosens the rest and learns briefly. It is kept unless G is then clearly worse."""
+        """Hidden units get stuck, as when two patterns share a code. Trials redraw them."""
         hidden = np.arange(self.n_visible, self.n_units)
-        best = self._redrawn(np.zeros(self.n_units + len(self.left), np.float32), hidden)
+        values = self._redrawn(np.zeros(self.n_units + len(self.left), np.float32), hidden)
+        improved = self._best_of_trials if self.n_units <= MOST_EXACT else self._renewed
+        return improved(values, hidden, n_trials)
+
+    def _trial(
+        self, number: int, start: NDArray[np.float32], decay: float, n_updates: int
+    ) -> NDArray[np.float32]:
+        engine = self._engine(start[None], decay, 1 + number)
+        engine.run(np.linspace(TRIAL_RATE * self.step_scale, 0, n_updates))
+        return engine.state[0]
+
+    def _renewed(
+        self, values: NDArray[np.float32], hidden: NDArray[np.intp], n_trials: int
+    ) -> NDArray[np.float32]:
+        """Estimates of G are too rough to rank a large machine's trials, so each is kept. It
+        redraws one unit, which then learns to part the patterns that the others confuse."""
+        for trial in range(n_trials):
+            start = self._redrawn(values, hidden[[trial % len(hidden)]])
+            values = self._trial(trial, start, self.decay, RENEWAL_UPDATES)
+        return values
+
+    def _best_of_trials(
+        self, best: NDArray[np.float32], hidden: NDArray[np.intp], n_trials: int
+    ) -> NDArray[np.float32]:
+        """Each redraws one or two units, loosens the rest and learns briefly. It is kept unless G
+        is then clearly worse."""
         current, lowest = best, math.inf
         for trial in range(n_trials):
             units = np.roll(hidden, trial)[: 1 + trial // len(hidden) % 2]
             start = self._redrawn(SHRINK * current, units)
-            engine = self._engine(start[None], max(self.decay, TRIAL_DECAY), 1 + trial)
-            engine.run(np.linspace(TRIAL_RATE * self.step_scale, 0, TRIAL_UPDATES))
-            values = engine.state[0]
+            values = self._trial(trial, start, max(self.decay, TRIAL_DECAY), TRIAL_UPDATES)
             divergence = self._divergence(values, self.next_key)
             if divergence < 1.05 * lowest:
                 current = values

@@ -44,6 +44,17 @@ def test_the_encoder_finds_a_code_within_its_connections(seed):
     assert len(np.unique(machine.sample(4, 0.1, clamp=X)[:, 8:], axis=0)) == 4
 
 
+def test_a_large_machine_gives_each_pattern_its_own_code():
+    X, connections = encoder(24, 7)
+
+    def n_shared(**settings):
+        machine = BoltzmannMachine(7, connections, n_epochs=3, n_chains=64, **settings).fit(X)
+        return len(X) - len(set(twin_of(machine).joint(X).argmax(axis=1)))
+
+    assert sum(n_shared(random_state=seed) for seed in range(3)) == 0
+    assert sum(n_shared(random_state=seed, n_trials=0) for seed in range(3)) > 0
+
+
 def test_the_couplings_of_a_known_model_are_recovered(rng):
     J = np.triu(rng.normal(0, 0.12, (30, 30)), 1)
     h = rng.normal(0, 0.2, 30)
