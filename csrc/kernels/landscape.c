@@ -11,14 +11,24 @@ INLINE vdouble times_state(uint32_t word, int v, vdouble x, double low)
     return (vdouble)pick(word, v, (vfield)x, (vfield)(x * low));
 }
 
-/* The sum of J s over unit i's entries, up to `end`. */
+/* J s for entry k. */
+INLINE vdouble term(const Adjacency *g, const uint32_t *bits, isize k, int v)
+{
+    return times_state(bits[g->neighbours[k]], v, g->couplings[k] - (vdouble){0}, g->low);
+}
+
+/* The sum of J s over unit i's entries, up to `end`. Adding in fours shortens the wait. */
 INLINE void sum_neighbours(const Adjacency *g, const uint32_t *bits, isize i, isize end,
                            vdouble *sums, int n_vectors)
 {
+    isize k = g->starts[i];
     UNROLL for (int v = 0; v < n_vectors; v++) sums[v] = (vdouble){0};
-    for (isize k = g->starts[i]; k < end; k++)
+    for (; k + 4 <= end; k += 4)
         UNROLL for (int v = 0; v < n_vectors; v++)
-            sums[v] += times_state(bits[g->neighbours[k]], v, g->couplings[k] - (vdouble){0}, g->low);
+            sums[v] += (term(g, bits, k, v) + term(g, bits, k + 1, v)) +
+                       (term(g, bits, k + 2, v) + term(g, bits, k + 3, v));
+    for (; k < end; k++)
+        UNROLL for (int v = 0; v < n_vectors; v++) sums[v] += term(g, bits, k, v);
 }
 
 INLINE void energies_of(const Adjacency g, const Group *group, isize first, isize stop,

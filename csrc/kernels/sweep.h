@@ -16,7 +16,7 @@ typedef struct {
 } Visits;
 
 typedef struct {
-    isize field_size;
+    isize field_size, vector_size;
     /* The scale that suits the graph's bounds. */
     double (*choose_scale)(const Adjacency *graph);
     /* Fills in unit i's weights, bias and row of the square. */

@@ -112,30 +112,27 @@ INLINE isize visit_together(const FixedPoint *fixed, const Group *group, const V
     const listed *weights = fixed->weights;
     const field *biases = fixed->biases, *allowances = visits.allowances;
     const uint32_t *frozen = group->frozen, live = (uint32_t)low_bits(group->n_lanes);
-    const vfield zero = {0};
     uint32_t *bits = group->bits;
     vfield high[GROUP_VECTORS] = {0}, low[GROUP_VECTORS] = {0}; /* halves of the costs paid */
     isize n_flips = 0;
 
     for (isize visit = 0; visit < visits.count; visit++, allowances += visits.step) {
         const isize i = visits.units ? visits.units[visit] : visits.first + visit;
-        vfield gap[GROUP_VECTORS], cost[GROUP_VECTORS];
-        UNROLL for (int v = 0; v < n_vectors; v++) gap[v] = zero + biases[i];
-        for (isize k = starts[i], stop = starts[i + 1]; k < stop; k += LIST_STEP) {
-            uint64_t pairs[2]; /* loads are what limits this loop, so each fetches two neighbours */
-            memcpy(&pairs[0], neighbours + k, sizeof *pairs);
-            memcpy(&pairs[1], neighbours + k + 2, sizeof *pairs);
-            UNROLL for (int v = 0; v < n_vectors; v++) { /* two sums hide the adder's latency */
-                vfield part = add_where_at(bits + (uint32_t)pairs[0], v, zero, broadcast(weights[k]));
-                part = add_where_at(bits + (pairs[0] >> 32), v, part, broadcast(weights[k + 1]));
-                part = add_where_at(bits + (uint32_t)pairs[1], v, part, broadcast(weights[k + 2]));
-                gap[v] = add_where_at(bits + (pairs[1] >> 32), v, gap[v], broadcast(weights[k + 3])) + part;
+        vfield gap[2][GROUP_VECTORS] = {0}, cost[GROUP_VECTORS];
+        UNROLL for (int v = 0; v < n_vectors; v++) gap[0][v] += biases[i];
+        for (isize k = starts[i], stop = starts[i + 1]; k < stop; k += LIST_STEP)
+            UNROLL for (int j = 0; j < LIST_STEP; j++) {
+                uint64_t pair; /* loads are what limits this loop, so each fetches two neighbours */
+                memcpy(&pair, neighbours + k + j / 2 * 2, sizeof pair);
+                const uint32_t *word = bits + (uint32_t)(pair >> j % 2 * 32);
+                vfield *sum = gap[n_vectors <= 2 ? j % 2 : 0]; /* two hide the adder's latency */
+                UNROLL for (int v = 0; v < n_vectors; v++)
+                    sum[v] = add_where_at(word, v, sum[v], broadcast(weights[k + j]));
             }
-        }
 
         uint32_t flips = 0;
         UNROLL for (int v = 0; v < n_vectors; v++) {
-            cost[v] = pick(bits[i], v, gap[v], -gap[v]);
+            cost[v] = pick(bits[i], v, gap[0][v] + gap[1][v], -(gap[0][v] + gap[1][v]));
             flips |= below_bits(cost[v], (vfield)load(allowances + v * FIELD_LANES)) << v * FIELD_LANES;
         }
         flips &= frozen ? live & ~frozen[i] : live;
@@ -200,3 +197,5 @@ static isize visit(const FixedPoint *fixed, const Group *group, const Visits *vi
     if (group->gaps) return visit_apart(fixed, group, visits);
     return WITH_VECTORS(group->n_lanes, visit_together, fixed, group, visits);
 }
+
+#define KERNELS {sizeof(field), sizeof(vfield), choose_scale, quantise, draw, allow_all, visit}

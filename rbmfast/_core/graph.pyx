@@ -60,7 +60,7 @@ cdef class Graph(Arena):
                 g.neighbours[earlier[j]], g.couplings[earlier[j]] = <int32_t>i, values[k]
                 later[i] += 1
                 earlier[j] += 1
-                heed_signals(&work, 64 if k < n else 1)  # at first, each may touch a new page
+                heed_signals(&work, 256 if k < n else 1)  # at first, each may touch a new page
             for i in range(n):
                 for k in range(later[i], g.starts[i + 1]):
                     g.neighbours[k] = <int32_t>i

@@ -4,7 +4,7 @@ from libc.stdint cimport int64_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from .graph cimport FixedGraph, replica_rows
-from .graph_native cimport GROUP, Group
+from .graph_native cimport GROUP, FixedPoint, Group
 from .graph_sweeps cimport AT_RANDOM, EVENS_FIRST, IN_TURN, Replicas, Sweeper, recount, sweep
 from .native cimport ceil_div, isize, monotonic_seconds
 
@@ -72,8 +72,9 @@ cdef class Chains(Replicas):
                  clamp=None, bint search=False, bint heat_bath=True, bint random_order=False,
                  isize first_row=0, log_weights=None):
         cdef isize rank, width = GROUP
-        while search and width > 1 and ceil_div(n_rows, width) < n_threads:
-            width //= 2
+        self.graph = graph
+        if search:
+            width = self.shared_width(n_rows, n_threads)
         self.log_weights = <double*>self.borrow(log_weights, n_rows, sizeof(double))
         self.prepare(graph, n_rows, width, 1 + search, start, clamp, key, n_threads,
                      search or log_weights is not None)
@@ -86,22 +87,38 @@ cdef class Chains(Replicas):
             self.sweepers[rank].noise_step = (
                 1 if search else max(1, min(first_row + n_rows, <isize>GROUP))
             )
-        self.estimate_cycles(min(width, n_rows))
-
-    cdef int estimate_cycles(self, isize n_lanes) except -1:
-        """Of the two ways to sweep. They give the same states, so only speed rests on this."""
-        cdef isize rank, size = self.graph.kernels.field_size, stride = self.graph.fixed.stride
-        cdef double n = self.n_units, n_entries = self.graph.graph.n_entries
-        self.together_cycles = (n_entries + 4 * n) * (0.7 + ceil_div(n_lanes * size, 64) * 0.7)
-        self.scan_cycles = 2.5 * n * n_lanes
-        self.flip_cycles = 25 + (
-            1.5 * stride * size / 64 if self.graph.fixed.square else 1.5 * n_entries / max(n, 1.)
-        )
-        if 1.5 * self.scan_cycles < self.together_cycles:
+        if self.estimate_cycles(min(width, n_rows)) < self.together_cycles:
             self.gaps = <void**>self.take(self.n_threads, sizeof(void*))
             for rank in range(self.n_threads):
-                self.gaps[rank] = self.take(n_lanes * stride, size)
-        return 0
+                self.gaps[rank] = self.take(
+                    min(width, n_rows) * graph.fixed.stride, graph.kernels.field_size
+                )
+
+    cdef isize shared_width(self, isize n_rows, int n_threads) noexcept:
+        """Narrower groups give more threads a share, which helps only if each is quicker."""
+        cdef isize width = GROUP, best = GROUP
+        cdef double cycles, least = self.estimate_cycles(min(width, n_rows))
+        while width > 1 and ceil_div(n_rows, width // 2) <= n_threads:
+            width //= 2
+            cycles = self.estimate_cycles(min(width, n_rows))
+            if cycles < 0.85 * least:
+                best, least = width, cycles
+        return best
+
+    cdef double estimate_cycles(self, isize n_lanes) noexcept:
+        """Of the two ways to sweep, and returns the lesser for a cold sweep. They give the same
+        states, so only speed rests on this."""
+        cdef const FixedPoint* fixed = &self.graph.fixed
+        cdef double n = fixed.graph.n_units, n_entries = self.graph.graph.n_entries
+        cdef isize size = self.graph.kernels.field_size
+        cdef isize n_vectors = ceil_div(n_lanes * size, self.graph.kernels.vector_size)
+        self.together_cycles = (n_entries + 4 * n) * (0.7 + 0.7 * n_vectors)
+        self.scan_cycles = 2.5 * n * n_lanes
+        self.flip_cycles = 25 + 1.5 * (
+            fixed.stride * size / <double>self.graph.kernels.vector_size if fixed.square
+            else n_entries / max(n, 1.)
+        )
+        return min(self.together_cycles, self.scan_cycles + 0.05 * n * n_lanes * self.flip_cycles)
 
     def advance(self, Schedule schedule not None, isize n_sweeps, double seconds=INFINITY):
         """Follows the schedule for its next `n_sweeps`, or until the time is up."""

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,9 @@ def fold_entries(
 def read_dict(
     name: str, mapping: Mapping[Any, Any], of_pairs: bool, most_units: int
 ) -> tuple[NDArray[np.int32], NDArray[np.float64], int]: ...
+def compress(
+    n: int, parts: Sequence[tuple[NDArray[Any], ...]]
+) -> tuple[NDArray[np.float64], NDArray[np.int32], NDArray[Any]]: ...
 def total_size(values: NDArray[np.float64]) -> float: ...
 def neighbour_sums(
     left: NDArray[np.int32],

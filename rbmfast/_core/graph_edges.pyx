@@ -177,7 +177,7 @@ def fold_entries(name, rows, columns, values, isize n, rule):
             i, j = min(row_of[k], column_of[k]), max(row_of[k], column_of[k])
             entries[starts[i + 1]] = Entry(value_of[k], <int32_t>j, row_of[k] > column_of[k])
             starts[i + 1] += 1
-            heed_signals(&work, 64 if k < n else 1)  # at first, each may touch a new page
+            heed_signals(&work, 256 if k < n else 1)  # at first, each may touch a new page
 
         for i in range(n):
             n_later, in_order = 0, True
@@ -226,6 +226,36 @@ def read_dict(name, mapping, bint of_pairs, isize most_units):
         if k % 4096 == 0:
             PyErr_CheckSignals()
     return keys[:, :k], values[:k], n_units
+
+
+def compress(isize n, parts):
+    """SciPy's CSR arrays, from parts of int32 rows, int32 columns and float64 values.
+
+    Its own conversion cannot be interrupted. Each row keeps its entries in the order given.
+    """
+    cdef isize i, k, work = 0, n_entries = sum([len(part[2]) for part in parts])
+    data, indices = np.empty(n_entries), np.empty(n_entries, np.int32)
+    starts = np.zeros(n + 2, np.int64)
+    cdef double[::1] data_of = data
+    cdef int32_t[::1] index_of = indices
+    cdef int64_t[::1] cursors = starts
+    cdef const int32_t[::1] rows, columns
+    cdef const double[::1] values
+    for rows, _, _ in parts:
+        with nogil:
+            for k in range(rows.shape[0]):
+                if not 0 <= rows[k] < n:
+                    raise ValueError(f"there is no row {rows[k]} among {n}")
+                cursors[rows[k] + 2] += 1
+                heed_signals(&work, 1)
+    np.cumsum(starts, out=starts)
+    for rows, columns, values in parts:
+        with nogil:
+            for k in range(rows.shape[0]):
+                i = cursors[rows[k] + 1]
+                data_of[i], index_of[i], cursors[rows[k] + 1] = values[k], columns[k], i + 1
+                heed_signals(&work, 256 if k < n else 1)
+    return data, indices, starts[:n + 1].astype(np.int32 if n_entries < 2**31 - 1 else np.int64)
 
 
 def total_size(values):

@@ -48,7 +48,7 @@ cdef extern from "kernels/sweep.h" nogil:
         const void* allowances
         isize step
     ctypedef struct SweepKernels:
-        isize field_size
+        isize field_size, vector_size
         double (*choose_scale)(const Adjacency* graph) noexcept nogil
         void (*quantise)(const FixedPoint* fixed, double scale, isize i) noexcept nogil
         void (*draw)(const Stream* stream, isize panel, isize n, double temperature,

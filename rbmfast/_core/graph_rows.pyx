@@ -67,7 +67,7 @@ def distinct(rows):
             if not slots[slot]:
                 first_of[n_found], slots[slot] = row, n_found + 1
                 n_found += 1
-                work += 64  # it may have touched a new page
+                work += 256  # it may have touched a new page
             found = number_of[row] = slots[slot] - 1
             count_of[found] += 1
             heed_signals(&work, n_words)

@@ -62,7 +62,7 @@ class FittedMachine:
         if container == "dict":
             container = "dense" if network.n_units <= MOST_DENSE_UNITS else "sparse"
         left, right, values = network.left, network.right, 0.0 - network.couplings
-        halves = (left, right, values), (right, left, values)
+        halves = (right, left, values), (left, right, values)
         weights = write_matrix(container, network.n_units, *halves)
         (weights if container == "dense" else weights.data).flags.writeable = False
         return weights

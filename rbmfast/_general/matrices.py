@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import finite_array, number
-from .._core.graph_edges import Edges, fold_array, fold_entries, read_dict
+from .._core.graph_edges import Edges, compress, fold_array, fold_entries, read_dict
 from .._table import Table
 from .network import MOST_UNITS, Network, require_units, spans
 
@@ -48,7 +48,7 @@ def read_edges(name: str, matrix: Any, rule: str) -> tuple[Edges, str]:
 
 
 def _as_array(table: Table) -> NDArray[Any]:
-    if table.in_place:
+    if table.in_place and table.data.dtype.kind != "i":
         return table.data
     array = np.empty((table.n_rows, table.n_columns), table.dense(slice(1)).dtype)
     for rows in spans(table.n_rows, table.n_columns):
@@ -95,13 +95,16 @@ def from_quadratic(name: str, matrix: Any, h: Any, offset: Any, spin: bool) -> t
 
 
 def write_matrix(container: str, size: int, *parts: tuple[NDArray[Any], ...]) -> Any:
-    """Each part has rows, columns and values. No place may be listed twice."""
+    """Each part has rows, columns and values, and lies to the right of the one before."""
     if container == "sparse":
         from scipy.sparse import csr_array
 
-        rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-        return csr_array((values, (rows, columns)), shape=(size, size))
-    matrix: Any = {} if container == "dict" else np.zeros((size, size))
+        return csr_array(compress(size, parts), shape=(size, size))
+    matrix: Any = {}
+    if container == "dense":
+        matrix = np.empty((size, size))
+        for some in spans(size, size):  # or one scattered write would wait for every page
+            matrix[some] = 0
     for rows, columns, values in parts:
         for some in spans(len(values), 16):
             if container == "dict":

@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +14,7 @@ from .._core.graph_tempering import Ladders
 from .._estimate import MixingWarning
 from .._model import Key
 from .._tempering import MOST_RUNGS, Round, burn_in
-from .network import Network, States
+from .network import Network, States, spans
 from .schedule import Cooling
 
 # Limits on the work of each stage, in processor cycles. Small machines never reach them.
@@ -163,12 +164,19 @@ class Sampler:
 
 def _forgotten(before: States, after: States) -> bool:
     """Rows come in pairs of twins. Tests each unit, and their sum, for a chain's memory."""
-    first, second = (rows[0::2] - rows[1::2] for rows in (before, after))
-    # +1 where twins still differ the same way round, and -1 where they have changed places.
-    memory = np.sign(first * second)
-    for votes, limit in ((memory, 3.5), (memory.sum(axis=1, dtype=np.float64)[:, None], 2.0)):
-        limit = max(limit, math.sqrt(2 * math.log(10 * max(1, votes.shape[1]))))
-        spread = np.sqrt(np.square(votes).sum(axis=0, dtype=np.float64))
-        if (votes.sum(axis=0, dtype=np.float64) > limit * spread).any():
+    n_rows, n_units = before.shape
+    limit, totals = max(3.5, math.sqrt(2 * math.log(10 * n_units or 1))), np.zeros(n_rows // 2)
+    for units in spans(n_units, n_rows):
+        first, second = (rows[0::2, units] - rows[1::2, units] for rows in (before, after))
+        # +1 where twins still differ the same way round, and -1 where they have changed places.
+        votes = np.sign(first * second)
+        if _exceeds_chance(votes, limit):
             return False
-    return True
+        totals += votes.sum(axis=1)
+    return not _exceeds_chance(totals, 2.15)
+
+
+def _exceeds_chance(votes: NDArray[Any], limit: float) -> bool:
+    """Whether any column's sum is more than `limit` standard deviations above zero."""
+    spread = np.sqrt(np.square(votes).sum(axis=0, dtype=np.float64))
+    return bool((votes.sum(axis=0, dtype=np.float64) > limit * spread).any())

@@ -48,6 +48,21 @@ def test_conversions_keep_every_energy(rng, hold):
     assert isinstance(ising.to_qubo()[0], dict) == (hold is as_dict)
 
 
+def test_sparse_results_are_in_canonical_order(rng):
+    weights, thresholds = random_parameters(rng, 30, 0.3)
+    machine = BoltzmannMachine.from_parameters(sparse.coo_array(weights), thresholds)
+    assert_array_equal(machine.weights_.toarray(), weights)
+    for matrix in (machine.weights_, machine.to_ising()[1], machine.to_qubo()[0]):
+        assert matrix.has_canonical_format
+
+
+def test_absurd_sizes_are_refused():
+    machine = BoltzmannMachine.from_ising({10**6: 1}, {})
+    for job in (machine.sample, machine.anneal):
+        with pytest.raises(MemoryError):
+            job(2**31 - 1)
+
+
 def test_the_given_form_comes_back_bit_for_bit():
     h, J = {0: 1e-17, 1: 0.0, 2: 0.1}, {(0, 1): 1e9 + 0.1}
     assert BoltzmannMachine.from_ising(h, J, 0.3).to_ising() == (h, J, 0.3)
