@@ -1,11 +1,16 @@
 """Run by test_mpi.py on two ranks. Each scenario asserts on both."""
 
+import os
+import signal
+import threading
+import time
+
 import numpy as np
 import pytest
 from mpi4py import MPI
 from numpy.testing import assert_allclose, assert_array_equal
 
-from rbmfast import RBM, BoltzmannMachine, RankError
+from rbmfast import RBM, BoltzmannMachine, RankError, _ranks
 
 comm = MPI.COMM_WORLD
 rank = comm.Get_rank()
@@ -105,3 +110,35 @@ def an_error_on_one_rank_reaches_all():
         with pytest.raises((ValueError, KeyboardInterrupt, RankError), match=words):
             job()
     assert_same_on_all_ranks(RBM(4, n_epochs=1).fit(shard, comm=comm).weights_)
+
+
+def ctrl_c_while_a_rank_waits_for_another_ends_both():
+    def fails(ranks):
+        if rank:
+            raise ValueError("late")
+        ranks.gather("anything", None)
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    for exchange, others_error in (
+        (lambda ranks: ranks.add_in_place("a batch", np.ones(100_000, np.float32)), RankError),
+        (fails, ValueError),
+    ):
+        comm.barrier()
+        if rank:
+            time.sleep(0.3)
+        else:
+            threading.Timer(0.1, os.kill, (os.getpid(), signal.SIGINT)).start()
+        expected = others_error if rank else KeyboardInterrupt
+        with pytest.raises(expected), _ranks.Ranks(comm).together() as ranks:
+            exchange(ranks)
+        assert comm.allgather(rank) == [0, 1]  # no message is left over
+
+
+def long_messages_go_in_parts_and_odd_communicators_are_refused():
+    _ranks.MOST_COUNT, values = 7, np.arange(30, dtype=np.float32)
+    _ranks.Ranks(comm).add_in_place("values", values)
+    assert_array_equal(values, 2 * np.arange(30))
+    assert_array_equal(_ranks.Ranks(comm).gather("rows", shard, bulky=True)[1], X[:20])
+    for odd in (MPI.COMM_NULL, MPI.COMM_SELF.Create_intercomm(0, comm, 1 - rank)):
+        with pytest.raises(ValueError, match="intracommunicator"):
+            RBM(4).fit(shard, comm=odd)
