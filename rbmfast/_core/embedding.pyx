@@ -25,6 +25,9 @@ from rbmfast import _embedded
 cdef extern from "Python.h":
     object PyMemoryView_FromMemory(char* memory, Py_ssize_t size, int flags)
 
+cdef enum:
+    MOST_STEPS = 1 << 30  # the random stream counts half-steps in 32 bits
+
 cdef enum Job:
     UP, DOWN, GIBBS, CHECK
 
@@ -86,6 +89,8 @@ cdef int rbm_new(isize n_visible, isize n_hidden, const float* weights, const fl
                  const float* hidden_bias, isize largest_batch, uint64_t seed,
                  RbmfastRBM** out) noexcept with gil:
     cdef Handle handle
+    if not out:
+        return RBMFAST_BAD_ARGUMENT
     try:
         handle = Handle()
         handle.parameters, handle.trainer = _embedded.cd_trainer(
@@ -109,6 +114,8 @@ cdef void rbm_free(RbmfastRBM* rbm) noexcept with gil:
 
 cdef int rbm_parameters(RbmfastRBM* rbm, float* weights, float* visible_bias,
                         float* hidden_bias) noexcept with gil:
+    if not rbm:
+        return RBMFAST_BAD_ARGUMENT
     try:
         w, a, b = (<Handle><void*>rbm).parameters.plain_arrays()
         view(weights, w.size, np.float32)[:] = w.ravel()
@@ -121,17 +128,17 @@ cdef int rbm_parameters(RbmfastRBM* rbm, float* weights, float* visible_bias,
 
 cdef int hidden_means(RbmfastRBM* rbm, const float* visible, isize n_rows,
                       float* out) noexcept nogil:
-    return (<Handle><void*>rbm).do(UP, visible, n_rows, out)
+    return (<Handle><void*>rbm).do(UP, visible, n_rows, out) if rbm else RBMFAST_BAD_ARGUMENT
 
 
 cdef int visible_means(RbmfastRBM* rbm, const float* hidden, isize n_rows,
                        float* out) noexcept nogil:
-    return (<Handle><void*>rbm).do(DOWN, hidden, n_rows, out)
+    return (<Handle><void*>rbm).do(DOWN, hidden, n_rows, out) if rbm else RBMFAST_BAD_ARGUMENT
 
 
 cdef int gibbs(RbmfastRBM* rbm, float* visible, isize n_rows, isize n_steps) noexcept nogil:
     cdef void* h = rbm
-    if n_steps < 0:
+    if not (rbm and 0 <= n_steps <= MOST_STEPS):
         return RBMFAST_BAD_ARGUMENT
     (<Handle>h).n_steps, (<Handle>h).n_calls = n_steps, (<Handle>h).n_calls + 1
     (<Handle>h).stream = open_stream((<Handle>h).seed, (<Handle>h).n_calls)
@@ -141,7 +148,8 @@ cdef int gibbs(RbmfastRBM* rbm, float* visible, isize n_rows, isize n_steps) noe
 cdef int cd_update(RbmfastRBM* rbm, const float* visible, isize n_rows, isize k,
                    double learning_rate) noexcept nogil:
     cdef void* h = rbm
-    if not (0 < n_rows <= (<Handle>h).largest_batch and k > 0 and isfinite(<float>learning_rate)):
+    if not (rbm and 0 < n_rows <= (<Handle>h).largest_batch and 0 < k <= MOST_STEPS
+            and isfinite(<float>learning_rate)):
         return RBMFAST_BAD_ARGUMENT
     cdef int code = (<Handle>h).do(CHECK, visible, n_rows, <float*>visible)
     if code == RBMFAST_OK:

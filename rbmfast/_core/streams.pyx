@@ -1,4 +1,5 @@
 """Random arrays from the engine's generator. A key is a pair (seed, call) of 64-bit numbers."""
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport int64_t
 
 from .native cimport ceil_div, isize
@@ -8,6 +9,7 @@ import numpy as np
 
 cdef enum:
     PIECE = 4096  # numbers drawn at a time
+    SWAPS = 1 << 20  # between looks for Ctrl-C
 
 
 def threefry(key, counter):
@@ -30,22 +32,25 @@ def normals(key, isize n):
     cdef float* values = <float*>Arena().borrow(out, padded, sizeof(float))
     for piece in range(ceil_div(n, PIECE)):
         noise().normals(&stream, piece, min(PIECE, n - piece * PIECE), values + piece * PIECE)
+        PyErr_CheckSignals()
     return out[:n]
 
 
 def shuffle(key, order):
     """Fisher and Yates's shuffle of an int64 array, in place."""
     cdef Stream stream = open_stream(key[0], key[1])
-    cdef isize i, j, n = len(order)
+    cdef isize part, i, j, n = len(order)
     cdef int64_t* rows = <int64_t*>Arena().borrow(order, n, sizeof(int64_t))
     cdef uint32_t counter[4]
     cdef uint32_t words[64]
     cdef uint32_t* pair
-    with nogil:
-        for i in range(n):
-            if i % 32 == 0:
-                counter[:] = [0, <uint32_t>i, <uint32_t>(i >> 32), 0]
-                noise().words(stream.key, counter, 1, words)
-            pair = words + 2 * (i % 32)
-            j = min(i, <isize>((pair[0] + pair[1] * 2.0**-32) * 2.0**-32 * (i + 1)))
-            rows[i], rows[j] = rows[j], rows[i]
+    for part in range(ceil_div(n, SWAPS)):
+        with nogil:
+            for i in range(part * SWAPS, min(n, (part + 1) * SWAPS)):
+                if i % 32 == 0:
+                    counter[:] = [0, <uint32_t>i, <uint32_t>(i >> 32), 0]
+                    noise().words(stream.key, counter, 1, words)
+                pair = words + 2 * (i % 32)
+                j = min(i, <isize>((pair[0] + pair[1] * 2.0**-32) * 2.0**-32 * (i + 1)))
+                rows[i], rows[j] = rows[j], rows[i]
+        PyErr_CheckSignals()

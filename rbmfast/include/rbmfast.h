@@ -13,7 +13,7 @@
 
 enum {
     RBMFAST_OK,
-    RBMFAST_BAD_ARGUMENT, /* a size or setting is out of range, or a parameter is not finite */
+    RBMFAST_BAD_ARGUMENT, /* a NULL, a size or setting out of range, or a parameter not finite */
     RBMFAST_BAD_DATA,     /* NaN or infinity; for cd_update, a value outside [0, 1] */
     RBMFAST_NO_MEMORY,
     RBMFAST_INTERRUPTED, /* by Ctrl-C */
