@@ -98,20 +98,25 @@ def test_engine_matches_reference(isa, widths, n_rows, kind, inputs, linear_laye
 
 
 @pytest.mark.parametrize(("optimizer", "momentum"), [("adam", 0.9), ("sgd", 0.8), ("sgd", 0)])
-def test_optimisers_match_reference(isa, rng, optimizer, momentum):
-    widths = [70, 33, 66, 5]
+@pytest.mark.parametrize(
+    ("widths", "size"),
+    [([70, 33, 66, 5], 10), ([70, 33, 66, 5], 530), ([600, 450, 5], 200)],
+    ids=["whole", "in lanes", "in pieces"],
+)
+def test_optimisers_match_reference(isa, rng, optimizer, momentum, widths, size):
+    n_rows = 4 * size + size // 3
     pathway = random_pathway(rng, widths, "categorical")
-    X, targets, plain = examples(rng, 103, widths, "categorical")
-    links, order = twin_links(pathway), rng.permutation(103)
-    plan = Plan((0.1,), True, 10, 1, optimizer, momentum, weight_decay=0.01)
-    rate, change = plan.rate(0, 103)
-    engine = new_engine(pathway, plan)
-    for first, rows in (0, order[:40]), (4, order[40:]):
+    X, targets, plain = examples(rng, n_rows, widths, "categorical")
+    links, order = twin_links(pathway), rng.permutation(n_rows)
+    plan = Plan((0.1,), True, size, 1, optimizer, momentum, weight_decay=0.01)
+    rate, change = plan.rate(0, n_rows)
+    engine = new_engine(pathway, plan, 3)
+    for first, rows in (0, order[: 2 * size]), (2, order[2 * size :]):
         engine.run(Rows(X, rows), Rows(targets, rows), None, first, rate, change)
 
-    steps = np.arange(11)
-    rates = 0.1 * (1 - steps / 11) * np.minimum(1, (steps + 1) / (plan.n_warm_up + 1))
-    batches = np.split(order, range(10, 103, 10))
+    steps = np.arange(5)
+    rates = 0.1 * (1 - steps / 5) * np.minimum(1, (steps + 1) / (plan.n_warm_up + 1))
+    batches = np.split(order, range(size, n_rows, size))
     settings = {"optimizer": optimizer, "momentum": momentum, "weight_decay": 0.01}
     deep.fine_tune(links, X, plain, batches, rates, **settings)
     for ours, theirs in zip(arrays_of(twin_links(pathway)), arrays_of(links), strict=True):

@@ -178,7 +178,7 @@ def test_ctrl_c_leaves_a_usable_model(model, n_threads, many_cpus):
     assert_array_equal(getattr(pickle.loads(pickle.dumps(net)), method)(data), outputs)
 
 
-@pytest.mark.parametrize("batch_size", [5, 700])
+@pytest.mark.parametrize("batch_size", [5, 200, 700])
 def test_backpropagation_carries_on_from_the_batch_that_ctrl_c_stopped(batch_size):
     data, labels = patterns(100_000, 30)
     settings = QUICK | {"learning_rate": 0.01, "batch_size": batch_size, "n_threads": 1}
