@@ -36,7 +36,7 @@ UP_DOWN_RATE, UP_DOWN_EPOCHS = 0.002, 10
 class DBN(Stack, saved_as="DBN"):
     """A generative stack of RBMs. docs/deep-networks.md describes the settings."""
 
-    stacking: str = "means"
+    stacking: str = "variational"
 
     def fit(
         self,

@@ -31,6 +31,8 @@ LEAST_WEIGHT_NORM = 2.0
 """Into one unit. With less, a logistic unit is nearly linear, and all such units learn alike."""
 LEAST_HELD_OUT, PLENTY_HELD_OUT = 10, 5000
 """Rows that make early stopping worth its while, and that leave little to gain from more."""
+LEAST_SHARE_NONZERO = 0.25
+"""A sparser column is scaled as if it were this dense. Its values then come out near 2."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -203,8 +205,22 @@ class FeedForward(Stack):
                 LEAST_PRETRAINING_EPOCHS, math.ceil(LEAST_PRETRAINING_UPDATES / n_batches)
             )
         if "gaussian" in np.atleast_1d(rbm.visible):  # standardised inputs suit one learning rate
-            defaults["sigma"] = summarise(table, np.arange(table.n_columns), weights).spread
+            defaults["sigma"] = column_scales(table, weights)
         return defaults
+
+
+def column_scales(table: Table, weights: NDArray[np.float32] | None) -> NDArray[np.float64]:
+    """Standard deviations, but wider for columns that are nearly always zero.
+
+    The rare values in those, such as ink at the edge of an image, would otherwise come out huge.
+    """
+    counted = np.ones(table.n_rows, np.float32) if weights is None else weights
+    nonzero = np.zeros(table.n_columns)
+    for first, block in table.dense_blocks():
+        nonzero += np.einsum("r,ri->i", counted[first : first + len(block)], block != 0)
+    shares = np.where(nonzero > 0, nonzero / counted.sum(dtype=float), 1)
+    spreads = summarise(table, np.arange(table.n_columns), weights).spread
+    return spreads * np.sqrt(np.maximum(1, LEAST_SHARE_NONZERO / shares))
 
 
 def enlivened(parameters: Parameters, key: Key) -> Parameters:

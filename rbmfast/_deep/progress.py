@@ -8,16 +8,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from .._checks import finite_array, integer, number
+from .._checks import integer, number
 from .._core.layer import PANEL_WIDTH
 from .._epochs import DIVERGED, Best, divergence
 from .._layers.coding import Coding
 from .._layers.parameters import aligned_copy, aligned_zeros
 from .._storage import Tree
+from .._table import Index
 from .pathway import Pathway
 
 COUNTERS = ("n_updates", "n_epochs", "n_rows_into_epoch")
-LARGEST_MOMENT = float(np.finfo(np.float32).max)
 
 
 @dataclass
@@ -95,19 +95,29 @@ def _zero_moments(n_moments: int, source: Coding, target: Coding) -> NDArray[np.
     return aligned_zeros(n_moments, (source.n_slots + 1) * target.n_slots)
 
 
-def _places(source: Coding, target: Coding) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """A weight's place in a moment is the sum of these two, for its source and for its target."""
-    panels, columns = np.divmod(target.slots, PANEL_WIDTH)
-    return source.slots[:, None] * PANEL_WIDTH, panels * source.n_slots * PANEL_WIDTH + columns
+def _slots(coding: Coding) -> Index:
+    """As a slice if they have no gaps, since that copies faster."""
+    return slice(coding.n_units) if len(coding.segments) == 1 else coding.slots
 
 
-def _unpack(packed: NDArray[np.float32], source: Coding, target: Coding) -> Tree:
-    weights = packed[np.add(*_places(source, target))]
-    return {"weights": weights, "bias": packed[-target.n_slots :][target.slots]}
+def _parts(packed: NDArray[Any], target: Coding) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Views of the weights, as [source slot][target panel][target unit], and of the bias."""
+    panels = packed[: -target.n_slots].reshape(target.n_slots // PANEL_WIDTH, -1, PANEL_WIDTH)
+    return panels.transpose(1, 0, 2), packed[-target.n_slots :]
 
 
-def _pack(tree: Tree, packed: NDArray[Any], source: Coding, target: Coding) -> None:
-    weights = finite_array("a moment", tree["weights"], (source.n_units, target.n_units))
-    bias = finite_array("a moment", tree["bias"], (target.n_units,))
-    packed[np.add(*_places(source, target))] = weights.clip(-LARGEST_MOMENT, LARGEST_MOMENT)
-    packed[-target.n_slots :][target.slots] = bias.clip(-LARGEST_MOMENT, LARGEST_MOMENT)
+def _unpack(packed: NDArray[np.float32], source: Coding, target: Coding) -> NDArray[np.float32]:
+    """Source by target units, with the bias as one more row."""
+    weights, bias = _parts(packed, target)
+    rows = np.vstack([weights[_slots(source)].reshape(source.n_units, -1), bias])
+    return np.ascontiguousarray(rows[:, _slots(target)])
+
+
+def _pack(plain: NDArray[Any], packed: NDArray[np.float32], source: Coding, target: Coding) -> None:
+    shape = source.n_units + 1, target.n_units
+    if plain.dtype.str[1:] != "f4" or plain.shape != shape or not np.isfinite(plain).all():
+        raise ValueError(f"an optimiser's moment must be finite float32 of shape {shape}")
+    rows = np.zeros((len(plain), target.n_slots), np.float32)
+    rows[:, _slots(target)] = plain
+    weights, bias = _parts(packed, target)
+    weights[_slots(source)], bias[:] = rows[:-1].reshape(source.n_units, -1, PANEL_WIDTH), rows[-1]

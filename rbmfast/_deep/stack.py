@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -13,6 +14,7 @@ from .._core import rows as found
 from .._core.survey import survey
 from .._epochs import Record
 from .._layers.coding import Coding
+from .._layers.parameters import MOST_WEIGHTS
 from .._model import Model, RandomStream
 from .._restricted.initial import MOST_HIDDEN
 from .._restricted.model import RBM
@@ -141,6 +143,8 @@ class Stack(Model[FittedStack]):
         if growth.rbms:
             self._read(table)
         sizes, rbms = self._sizes(), growth.rbms
+        if sum(a * b for a, b in pairwise([table.n_columns, *sizes])) > MOST_WEIGHTS:
+            raise ValueError(f"these layers are past the limit of {MOST_WEIGHTS:.2g} weights")
         settings = layer_settings(self.rbm_settings, len(sizes))
         flags = survey_complete(table, self._threads)
         visible = visible_type(table, flags) if is_auto(self.visible) else self.visible

@@ -24,7 +24,8 @@ from .pathway import Order, Pathway
 from .plan import Plan
 from .progress import Progress
 
-BATCHES_PER_DRAW = 10
+BATCHES_PER_DRAW, ROWS_PER_DRAW = 10, 2000
+"""At most, though a draw has at least one batch."""
 KEYS_PER_DRAW = 256
 """More than a draw takes: one for each link, and one for the top RBM."""
 
@@ -63,6 +64,7 @@ class UpDown:
     def run_epoch(self) -> Record:
         """Finishes the current epoch, and returns its entry in the history."""
         start, progress, size = time.perf_counter(), self.progress, self.plan.batch_size
+        length = size * max(1, min(BATCHES_PER_DRAW, ROWS_PER_DRAW // size))
         number = len(self.history) + 1
         order = shuffled(self.rows, self.seed, number)
         rate, change = self.plan.rate(progress.n_epochs, len(order))
@@ -71,7 +73,7 @@ class UpDown:
             engine.total_loss = 0
         try:
             while (first := progress.n_rows_into_epoch) < len(order):
-                rows = order[first : first + BATCHES_PER_DRAW * size]
+                rows = order[first : first + length]
                 # Noise goes by place, so that sampling in a callback cannot disturb it.
                 stream = RandomStream((self.seed + number) % 2**64, KEYS_PER_DRAW * first)
                 self._learn(rows, rate + change * (first // size), stream)

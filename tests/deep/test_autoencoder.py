@@ -51,6 +51,12 @@ def test_defaults_beat_pca_on_an_unscaled_table(rng):
     assert -DeepAutoencoder([64, 2], random_state=0).fit(train).score(test) < 0.85 * linear
 
 
+def test_rare_values_do_not_count_for_too_much(rng):
+    data = np.c_[rng.normal(0, 10, 1000), 200.0 * (np.arange(1000) < 2), np.zeros(1000)]
+    sigma = DeepAutoencoder([2], **QUICK).pretrain(data).rbms_[0].sigma_
+    assert_allclose(sigma, [data[:, 0].std(), 100, 1], rtol=0.01)
+
+
 def test_a_curve_in_columns_of_any_scale(rng):
     t = rng.uniform(-1, 1, 500)
     data = np.c_[1e6 + t, 1e-3 * t**2, 50 * np.sin(2 * t), np.full(500, 7.0)]

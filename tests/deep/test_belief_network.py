@@ -36,7 +36,7 @@ def test_each_layer_is_an_rbm_on_the_activities_below(monkeypatch, streamed):
         {"n_epochs": 3, "algorithm": "cd", "batch_size": 32},
         {"n_epochs": 1},
     ]
-    net, data = DBN([9, 70, 4], rbm_settings=settings, random_state=0).fit(X), X
+    net, data = DBN([9, 70, 4], stacking="means", rbm_settings=settings, random_state=0).fit(X), X
     for depth, rbm in enumerate(net.rbms_, 1):
         assert settings[depth - 1].items() <= rbm.get_params().items()
         alone = RBM(**rbm.get_params()).fit(data)
@@ -126,11 +126,11 @@ def test_bound_refuses_grey_values(dbn):
 
 
 def test_variational_stacking_starts_at_the_likelihood_and_raises_it():
-    net = tiny([3], 30, stacking="variational").fit(X)
+    net = tiny([3], 30).fit(X)
     alone = net.lower_bound(STATES)
     assert_allclose(net.add_layer(X, 8, n_epochs=0).lower_bound(STATES), alone, atol=2e-3)
 
-    net = tiny([3], 30, stacking="variational").fit(X)
+    net = tiny([3], 30).fit(X)
     some = X[X[:, 0] == 1]  # for which the first RBM has the wrong prior
     before = net.lower_bound(some).mean()
     assert net.add_layer(some, 8, n_epochs=100).lower_bound(some, 200).mean() > before + 0.1

@@ -155,6 +155,7 @@ def test_column_names_are_checked(model):
         ({"layers": 5}, "layers must list"),
         ({"layers": [4, 0]}, "each of layers"),
         ({"layers": [4, 10**12]}, "each of layers"),
+        ({"layers": [4, 10**6, 10**6]}, "past the limit"),
         ({"visible": "poisson"}, "visible must be one of"),
         ({"rbm_settings": [{}]}, "one for each of the 2 layers"),
         ({"rbm_settings": [{}, {"speed": 1}]}, "no setting 'speed'"),
