@@ -33,13 +33,17 @@ def number(
     if (
         isinstance(value, bool)
         or not isinstance(value, (float, int, Real))
-        or not (math.isfinite(value) and least <= float(value) < below)
+        or not (_is_finite(value) and least <= float(value) < below)
         or (positive and value == 0)
     ):
         bounds = " above 0" if positive else f" of at least {least:g}" if least > -math.inf else ""
         bounds += f" and below {below:g}" if below < math.inf else ""
         raise ValueError(f"{name} must be a finite number{bounds}, not {value!r}")
     return float(value)
+
+
+def _is_finite(value: Any) -> bool:
+    return value.bit_length() < 1024 if isinstance(value, int) else math.isfinite(value)
 
 
 def per_epoch(name: str, value: Any, below: float = math.inf) -> tuple[float, ...]:

@@ -17,6 +17,12 @@ BLOCK_VALUES = 1 << 18
 BLOCK_ROWS = 256
 """Jobs on independent rows give the same result whole or in multiples of this."""
 
+MOST_ROWS = 1 << 32
+"""Past this, rows would share their random numbers."""
+
+MOST_UNITS = 1 << 27
+"""In a layer, and so in a table's columns."""
+
 FRAME_BLOCKS = 16
 """A frame's blocks are this many times as long, because each costs a call for every column."""
 
@@ -48,6 +54,10 @@ class Table:
             )
         self.n_rows: int = shape[0]
         self.n_columns: int = shape[1]
+        if shape[0] > MOST_ROWS or shape[1] > MOST_UNITS:
+            raise ValueError(
+                f"{name} has shape {shape}, past the limit of ({MOST_ROWS}, {MOST_UNITS})"
+            )
         X = self.data
         self.in_place = type(X) is np.ndarray and X.dtype in _READABLE and X.flags.aligned
         if self.in_place:

@@ -52,15 +52,20 @@ static void mean(const Units *u)
     }
 }
 
-/* The category at which the running sum passes a uniform share of the total. */
+/* The category at which the running sum passes a uniform share of the total. The sums are
+ * integers, as a float would swallow the rare categories that follow a likely one. */
 INLINE vint draw_category(float *group, isize size, vuint word)
 {
-    vfloat top, left = exponentiate(group, size, &top) * uniform(word);
-    vint category = {0};
-    for (isize i = 0; i < size - 1; i++) {
-        left -= load(group + i * LANES);
-        category -= left > 0;
+    typedef uint64_t vwide __attribute__((vector_size(8 * LANES)));
+    vfloat top, scale = 0x1.fp30f / exponentiate(group, size, &top);
+    vuint total = {0};
+    for (isize i = 0; i < size; i++) {
+        total += (vuint) __builtin_convertvector(scale * load(group + i * LANES) + 0.5f, vint);
+        store(group + i * LANES, (vfloat)total);
     }
+    vwide wide = __builtin_convertvector(word, vwide) * __builtin_convertvector(total, vwide);
+    vint share = __builtin_convertvector(wide >> 32, vint), category = {0};
+    for (isize i = 0; i < size - 1; i++) category -= (vint)load(group + i * LANES) <= share;
     return category;
 }
 

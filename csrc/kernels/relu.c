@@ -37,12 +37,25 @@ INLINE vfloat mean_of(vfloat x)
 
 static void mean(const Units *units) { map_fields(units, mean_of); }
 
+/* log(1 - q), which keeps its precision for a small q. */
+INLINE vfloat log_complement(vfloat q, vfloat complement)
+{
+    return blend(q < 0.01f, q * POLYNOMIAL(q, -1.f / 3, -0.5f, -1.f), vlog(complement));
+}
+
+/* log Phi(y) + min(y, 0)^2 / 2. Also gives 1/R(y). */
+INLINE vfloat log_cdf_rest(vfloat y, vfloat *inverse)
+{
+    vfloat rest = 0.398942280f * rest_of_ratio(y, inverse); /* 1 / sqrt(2 pi) */
+    return log_complement(blend(y > 0, *inverse * rest * mills(y), splat(1)), rest);
+}
+
 /* Solves P(S > s) = u, that is log Phi(x - s) - log Phi(x) = log u, by Newton's method.
  * The left side is concave in s, so the steps approach the root from above. */
 INLINE vfloat draw(vfloat x, vfloat word)
 {
-    vfloat log_u = vlog(vmin(uniform((vuint)word), splat(0.99999994f))), inverse;
-    vfloat negative = vmin(x, splat(0)), log_rest = vlog(rest_of_ratio(x, &inverse));
+    vfloat v = uniform(~(vuint)word), log_u = log_complement(v, uniform((vuint)word)), inverse;
+    vfloat negative = vmin(x, splat(0)), log_rest = log_cdf_rest(x, &inverse), least = v / inverse;
     /* Below zero, the root of the bound s (s/2 - x) = -log u. Above, Phi is nearly logistic. */
     vfloat root = vsqrt(negative * negative - 2 * log_u);
     vfloat logit = vlog(vmax(1 - vexp(log_u), -0.5f * log_u * (log_u + 2))) - log_u;
@@ -52,11 +65,12 @@ INLINE vfloat draw(vfloat x, vfloat word)
         /* log Phi(y) = log rest - min(y, 0)^2 / 2, up to a constant. */
         vfloat y = x - s, below = vmin(y, splat(0));
         vfloat gap = blend(x > 0, below, -s); /* below - negative, without the cancellation */
-        vfloat log_ratio = vlog(rest_of_ratio(y, &inverse)) - log_rest;
+        vfloat log_ratio = log_cdf_rest(y, &inverse) - log_rest;
         vfloat excess = log_ratio - 0.5f * gap * (below + negative) - log_u;
-        s = vmax(s + excess / vmax(inverse, splat(1e-7f)), splat(0));
+        s = vmax(s + excess / vmax(inverse, splat(1e-9f)), splat(0));
     }
-    return s;
+    /* Next to zero the two logarithms cancel, and the density is nearly linear. */
+    return blend((v < 1e-4f) & (x < 2.4f), least - 0.5f * x * least * least, s);
 }
 
 INLINE void sample_row(const Units *units, isize at, isize width, const uint32_t *noise)

@@ -165,7 +165,7 @@ def squared_errors(Machine machine not None, Rows rows not None, fill_bias, out,
     for panel in range(machine.visible.layout.n_panels):
         for unit in range(panel * PANEL, panel * PANEL + machine.visible.layout.widths[panel]):
             task.squared_scales[unit] = machine.visible.layout.scale[unit] ** -2
-    task.plan(machine, task.source.n_rows, 4, n_threads)
+    task.plan(machine, task.source.n_rows, 2, n_threads)
     if task.n_rows <= task.tile_rows:  # which would use transposed weights only once
         task.passing = <float*>task.take(2 * SQUARE, sizeof(float))
     else:

@@ -5,6 +5,8 @@ from .rows cimport Matrix, Rows
 from .runtime cimport Arena, Task
 
 
+cdef double half_step_cost(double n_visible, double n_hidden) noexcept
+cdef double n_lanes(const Layout* layout) noexcept
 cdef void transpose_weights(const float* weights, float* out, const Layout* rows,
                             const Layout* columns, Range row_panels) noexcept nogil
 

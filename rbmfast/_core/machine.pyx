@@ -2,14 +2,26 @@
 from .halfstep cimport SQUARE
 from .layer cimport new_states
 from .native cimport PANEL, ceil_div, team_claim, team_poll
-from .reading cimport needs_no_states
+from .reading cimport n_stored, needs_no_states
 from .runtime cimport linear, optimizer
 
 cdef enum:
     TILE_UNITS = 1 << 20  # wide models take fewer rows, down to 16
-    # Weights that a thread must read before it repays its start, about 100 microseconds' worth.
-    WORK_PER_THREAD = 8_000_000
+    # The nanoseconds of work that repay a thread its start, and the weights that it must fetch.
+    WORK_PER_THREAD = 120_000
+    CACHED_COST = 4000  # of a half-step, past which the weights overfill the second-level cache
+    ENTRY_COST = 30  # a sparse row's entry, in columns of a dense row
     WATCHED_BLOCKS = 2000  # of weights, from which one half-step could hold up Ctrl-C
+
+
+cdef double half_step_cost(double n_visible, double n_hidden) noexcept:
+    """Of one row, in about nanoseconds."""
+    return n_visible * n_hidden / 250 + (n_visible + n_hidden) / 8 + 6
+
+
+cdef double n_lanes(const Layout* layout) noexcept:
+    """The layer's units, in whole vectors."""
+    return (layout.n_panels - 1) * PANEL + 16 * ceil_div(layout.widths[layout.n_panels - 1], 16)
 
 
 cdef void transpose_weights(const float* weights, float* out, const Layout* rows,
@@ -74,25 +86,28 @@ cdef class TileTask(Task):
     cdef int plan(self, Machine machine, isize n_rows, double n_products, int n_threads,
                   isize tile_rows=0) except -1:
         """Sizes the tiles and the team for rows that each take n_products half-steps."""
-        cdef isize n_visible = machine.visible.layout.n_panels * PANEL
-        cdef isize n_hidden = machine.hidden.layout.n_panels * PANEL
-        cdef double worth = n_products * n_rows * n_visible * n_hidden / WORK_PER_THREAD
+        cdef const Layout* visible = &machine.visible.layout
+        cdef double n_visible = n_lanes(visible), n_hidden = n_lanes(&machine.hidden.layout)
+        cdef double cost = half_step_cost(n_visible, n_hidden)
         cdef isize total = max(1, n_rows, self.total_rows), n_tiles
         if not tile_rows:
-            tile_rows = 64 if 256 < total <= 768 else 128
+            tile_rows = 64 if 256 < total <= 768 and cost < CACHED_COST else 128
             if total > 3000 and n_visible + n_hidden <= 2048:
                 tile_rows = 256
             while tile_rows > 16 and tile_rows * (n_visible + n_hidden) > TILE_UNITS:
                 tile_rows //= 2
             if total <= 256:  # too few tiles to balance themselves, so make them equal
                 n_tiles = ceil_div(total, tile_rows)
-                tile_rows = ceil_div(total, n_tiles + (n_tiles % 2 if worth >= 2 else 0))
+                if n_products * n_rows * cost >= 2 * WORK_PER_THREAD:
+                    n_tiles += n_tiles % 2
+                tile_rows = ceil_div(total, n_tiles)
         self.machine, self.n_rows, self.tile_rows = machine, n_rows, tile_rows
-        self.n_threads = <int>max(1.0, min(worth, n_threads, ceil_div(n_rows, self.tile_rows)))
-        self.chains = <Chains*>self.take(self.n_threads, sizeof(Chains))
-        cdef const Layout* visible = &machine.visible.layout
         if self.only_reads_visible and needs_no_states(self.source, visible, tile_rows):
-            tile_rows = 0
+            n_visible = ENTRY_COST * <double>n_stored(self.source, 0, n_rows) / max(1, n_rows)
+            cost, tile_rows = half_step_cost(n_visible, n_hidden), 0
+        self.n_threads = <int>max(1.0, min(n_products * n_rows * cost / WORK_PER_THREAD, n_threads,
+                                           ceil_div(n_rows, self.tile_rows)))
+        self.chains = <Chains*>self.take(self.n_threads, sizeof(Chains))
         cdef int rank
         for rank in range(self.n_threads):
             self.chains[rank].v = new_states(self, visible, tile_rows)

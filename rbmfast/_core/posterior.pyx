@@ -9,7 +9,7 @@ Each row is taken alone and copied into a set of weighted particles, which are:
 Unless it is drawing, every row has the same random stream. So a row's result depends on
 nothing but the row.
 """
-from libc.math cimport INFINITY, exp, log
+from libc.math cimport INFINITY, exp, floor, log
 from libc.string cimport memcpy, memset
 
 from .enumeration cimport Odometer, log_sum_exp, odometer_of, set_state
@@ -214,9 +214,13 @@ cdef float pick_one(Particles* p, float* weights, float keep) noexcept nogil:
     """Gives all the weight to one particle, or to the earlier choice. Returns the new `keep`."""
     cdef float uniforms[64]
     cdef isize i, chosen = -1
-    noise().uniforms(&p.c.stream, 0, 1, uniforms)
+    noise().uniforms(&p.c.stream, 0, 2, uniforms)
     p.c.stream.step += 1
-    cdef float left = uniforms[0] - keep
+    # A float is too coarse next to 1 for rare particles, so a second one refines it.
+    cdef double left = keep
+    for i in range(p.c.v.n_rows):
+        left += weights[i]
+    left = left * (floor(min(uniforms[0], 0.9999) * 256) + uniforms[1]) / 256 - keep
     for i in range(p.c.v.n_rows):
         if left > 0 and weights[i] > 0:
             chosen = i

@@ -3,6 +3,7 @@ from .layer cimport Layout, States
 from .native cimport Matrix, isize
 
 
+cdef isize n_stored(const Matrix* sparse, isize first, isize n_rows) noexcept nogil
 cdef bint needs_no_states(const Matrix* source, const Layout* layout,
                           isize tile_rows) noexcept nogil
 cdef int field_from_rows(const States* out, const States* states, const Matrix* source,

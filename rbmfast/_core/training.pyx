@@ -9,7 +9,7 @@ from libc.string cimport memcmp, memcpy
 from .halfstep cimport SQUARE, Couplings, draw_missing_from, field, mean, sample
 from .ladders cimport Ladders
 from .layer cimport States, copy_row, new_scratch, new_states, share_of, some_rows
-from .machine cimport Chains, Machine, transpose_weights
+from .machine cimport Chains, Machine, half_step_cost, n_lanes, transpose_weights
 from .native cimport ABANDON, Member, Stream, ceil_div, isize, team_poll, team_wait
 from .rows cimport Matrix, Rows, load, store
 from .runtime cimport Task
@@ -17,10 +17,11 @@ from .streams cimport open_stream
 from .update cimport Batch, Update, corrected
 
 cdef enum:
-    # Weights read per half-step that repay one more thread its waits.
-    WORK_PER_THREAD = 400_000
-    # Blocks of weights times rows, from which a half-step is long enough to watch for Ctrl-C.
-    WATCHED_WORK = 200_000
+    # In nanoseconds: the work in a batch that repays one more thread its waits, the work in a
+    # run that repays its start, and a batch so long that it must watch for Ctrl-C as it goes.
+    BATCH_PER_THREAD = 10_000
+    RUN_PER_THREAD = 400_000
+    WATCHED_BATCH = 10_000_000
 
 
 cdef struct Worker:
@@ -62,6 +63,7 @@ cdef class Trainer(Task):
     cdef bint persistent, tempered, is_watched
     cdef isize n_sweeps
     cdef int n_threads
+    cdef double n_weights, batch_cost
     cdef Worker* workers
     cdef States v, h
     cdef uint8_t* real_when_drawn  # per visible panel: chains are bits even beside grey data
@@ -88,12 +90,19 @@ cdef class Trainer(Task):
         memcpy(self.real_when_drawn, self.v.real, self.v.layout.n_panels)
         self.update = Update(machine, recipe, arrays, most_rows, add_up is not None)
 
-        cdef double work = <double>most_rows * self.v.layout.n_panels * self.h.layout.n_panels
-        self.is_watched = work + 100 * work / most_rows > WATCHED_WORK
-        self.n_threads = <int>max(1.0, min(n_threads, work * SQUARE / WORK_PER_THREAD,
+        cdef double n_visible = n_lanes(self.v.layout), n_hidden = n_lanes(self.h.layout)
+        cdef double row_cost = half_step_cost(n_visible, n_hidden)
+        cdef isize fewest = min(self.v.layout.n_panels, self.h.layout.n_panels)
+        self.n_weights = n_visible * n_hidden
+        self.batch_cost = (self.k + 1.0) * most_rows * row_cost + self.n_weights / 8
+        self.is_watched = self.batch_cost / self.k > WATCHED_BATCH
+        # A layer of one panel cannot be divided.
+        self.n_threads = <int>max(1.0, min(n_threads,
+                                           self.batch_cost / BATCH_PER_THREAD / (1 + (fewest == 1)),
                                            max(self.v.layout.n_panels, self.h.layout.n_panels)))
-        if recipe.algorithm == "tempering":
-            self.n_threads = n_threads
+        if recipe.algorithm == "tempering":  # whose ladders are divided by rows
+            self.batch_cost += 30.0 * self.n_sweeps * self.n_chains * row_cost
+            self.n_threads = <int>max(1.0, min(n_threads, self.batch_cost / BATCH_PER_THREAD))
         self.workers = <Worker*>self.take(self.n_threads, sizeof(Worker))
         cdef Worker* w
         cdef int rank
@@ -278,7 +287,10 @@ cdef class Trainer(Task):
         if self.tempered and self.ladders is None:
             raise ValueError("tempering needs ladders")
         self.machine.down_is_current = False
-        self.launch(self.n_threads)
+        # A thread that starts must also bring its share of the weights into its cache.
+        cdef double worth = (ceil_div(len(rows), self.batch_size) * self.batch_cost
+                             / (RUN_PER_THREAD + min(self.n_weights, 1e6)))
+        self.launch(<int>max(1.0, min(worth, self.n_threads)))
 
     def restart_chains(self, Rows visible not None, key):
         """Draws the chains' hidden states from these visible ones."""

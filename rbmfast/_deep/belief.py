@@ -15,7 +15,8 @@ from .._core.bound import unnormalised_bounds
 from .._epochs import run_epochs, schedule
 from .._estimate import LogPartition
 from .._layers.coding import Coding
-from .._layers.parameters import Parameters, Shape
+from .._layers.parameters import Parameters
+from .._layers.shape import Shape
 from .._model import Key, RandomStream
 from .._restricted.fitted import FittedRBM
 from .._restricted.initial import MOST_HIDDEN, WEIGHT_SPREAD

@@ -12,7 +12,7 @@ from .._checks import integer, number
 from .._core.layer import PANEL_WIDTH
 from .._epochs import DIVERGED, Best, divergence
 from .._layers.coding import Coding
-from .._layers.parameters import aligned_copy, aligned_zeros
+from .._layers.shape import aligned_copy, aligned_zeros
 from .._storage import Tree
 from .._table import Index
 from .pathway import Pathway

@@ -14,7 +14,7 @@ from .._core import rows as found
 from .._core.survey import survey
 from .._epochs import Record
 from .._layers.coding import Coding
-from .._layers.parameters import MOST_WEIGHTS
+from .._layers.shape import MOST_WEIGHTS
 from .._model import Model, RandomStream
 from .._restricted.initial import MOST_HIDDEN
 from .._restricted.model import RBM

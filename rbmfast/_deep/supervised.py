@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from .._checks import finite_array, flag, number, row_weights
 from .._layers.coding import Coding
 from .._layers.dataset import summarise
-from .._layers.parameters import Parameters, Shape
+from .._layers.parameters import Parameters
+from .._layers.shape import Shape
 from .._restricted.model import RBM
 from .._storage import Tree
 from .._table import Table

@@ -16,7 +16,7 @@ from .._checks import choice
 from .._core import rows as found
 from .._core.layer import KINDS, PANEL_WIDTH, Layer
 from .._core.rows import Rows
-from .._table import BLOCK_ROWS, Table
+from .._table import BLOCK_ROWS, MOST_UNITS, Table
 
 VISIBLE_TYPES = ("bernoulli", "spin", "categorical", "gaussian")
 HIDDEN_TYPES = ("bernoulli", "spin", "relu", "gaussian")
@@ -35,6 +35,8 @@ def column_types(name: str, setting: Any, n_columns: int, options: Sequence[str]
 class Coding:
     def __init__(self, types: list[str], sizes: NDArray[Any] | None = None) -> None:
         """`sizes` gives each column's units."""
+        if sizes is not None and sizes.sum() > MOST_UNITS:
+            raise ValueError(f"{sizes.sum()} categories in all is past the limit of {MOST_UNITS}")
         self.types, self.n_columns = types, len(types)
         self.sizes = np.ones(len(types), np.int32) if sizes is None else sizes.astype(np.int32)
         present = sorted(set(types))

@@ -8,8 +8,6 @@ and completing the square turns those into its weights and its mean.
 Products here use einsum, since NumPy's BLAS would leave its threads spinning on our cores.
 """
 
-import math
-from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,30 +16,13 @@ from numpy.typing import NDArray
 from .._cached import cached_property
 from .._checks import finite_array, integer
 from .._core import enumeration
-from .._core.layer import PANEL_WIDTH, Layer, bytes_to_cache_line
+from .._core.layer import PANEL_WIDTH, Layer
 from .._core.machine import Machine
 from .._storage import Tree
 from .coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column_types
+from .shape import Shape, aligned_copy
 
-MOST_WEIGHTS = 1 << 33
-LARGEST_WEIGHT = 1e18
 MOST_GAIN = 0.998
-
-
-def aligned_zeros(*shape: int) -> NDArray[np.float32]:
-    return _aligned(np.zeros, shape)
-
-
-def aligned_copy(array: NDArray[np.float32]) -> NDArray[np.float32]:
-    copy = _aligned(np.empty, array.shape)
-    copy[...] = array
-    return copy
-
-
-def _aligned(allocate: Callable[..., NDArray[Any]], shape: tuple[int, ...]) -> NDArray[np.float32]:
-    """On a cache line's boundary, since a vector that straddles two loads at half speed."""
-    memory = allocate(math.prod(shape) + 16, np.float32)
-    return np.ndarray(shape, np.float32, memory, bytes_to_cache_line(memory))
 
 
 class Reported(NamedTuple):
@@ -49,55 +30,6 @@ class Reported(NamedTuple):
     visible_bias: NDArray[Any]
     hidden_bias: NDArray[Any]
     sigma: NDArray[np.float64] | None
-
-
-class Shape:
-    """The two layers' codings, which say how the engine lays out arrays.
-
-    An array's name says what it spans: `weights...`, `hidden...`, or else the visible units.
-    """
-
-    def __init__(self, visible: Coding, hidden: Coding) -> None:
-        if visible.n_slots * hidden.n_slots > MOST_WEIGHTS:
-            raise ValueError(
-                f"{visible.n_units} visible by {hidden.n_units} hidden units is past the limit of"
-                f" {MOST_WEIGHTS:.2g} weights"
-            )
-        self.visible, self.hidden = visible, hidden
-
-    def plain_shape(self, name: str) -> tuple[int, ...]:
-        if name.startswith("weights"):
-            return self.visible.n_units, self.hidden.n_units
-        return (self.hidden.n_units if name.startswith("hidden") else self.visible.n_units,)
-
-    def zeros(self, name: str) -> NDArray[np.float32]:
-        if name.startswith("weights"):
-            return aligned_zeros(
-                self.hidden.n_slots // PANEL_WIDTH, self.visible.n_slots, PANEL_WIDTH
-            )
-        return aligned_zeros((self.hidden if name.startswith("hidden") else self.visible).n_slots)
-
-    def pack(self, name: str, plain: NDArray[Any]) -> NDArray[np.float32]:
-        packed = self.zeros(name)
-        if packed.ndim == 1:
-            packed[(self.hidden if name.startswith("hidden") else self.visible).slots] = plain
-        else:
-            for index, panel in enumerate(packed):
-                part = plain[:, index * PANEL_WIDTH : (index + 1) * PANEL_WIDTH]
-                panel[self.visible.slots, : part.shape[1]] = part
-        return packed
-
-    def unpack(self, name: str, packed: NDArray[Any]) -> NDArray[Any]:
-        if packed.ndim == 1:
-            return packed[(self.hidden if name.startswith("hidden") else self.visible).slots]
-        rows = packed.transpose(1, 0, 2)[self.visible.slots].reshape(self.visible.n_units, -1)
-        return np.ascontiguousarray(rows[:, : self.hidden.n_units])
-
-    def pack_checked(self, name: str, plain: Any) -> NDArray[np.float32]:
-        array = finite_array(name, plain, self.plain_shape(name))
-        if max(array.max(), -array.min()) > LARGEST_WEIGHT:
-            raise ValueError(f"{name} must be smaller than {LARGEST_WEIGHT:g}")
-        return self.pack(name, array)
 
 
 class Parameters:

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._checks import finite_array, integer
-from .._layers.parameters import Parameters, aligned_copy
+from .._layers.parameters import Parameters
+from .._layers.shape import aligned_copy
 from .._storage import Tree
 from .ladder import Ladder
 
@@ -69,8 +70,12 @@ class FittedRBM:
         )
         for name in COUNTERS:
             setattr(fitted, name, integer(name, tree[name], most=2**60))
+        if fitted.arrays and not fitted.arrays.keys() >= {"visible_offsets", "hidden_offsets"}:
+            raise ValueError("it lacks the units' running means")
         if tree["column_names"] is not None:
             fitted.column_names = [str(name) for name in tree["column_names"]]
+            if len(fitted.column_names) != shape.visible.n_columns:
+                raise ValueError("it has the wrong number of column names")
         if tree["least_sigma"] is not None:
             fitted.least_sigma = finite_array(
                 "least_sigma", tree["least_sigma"], shape.visible.gaussian_columns.shape

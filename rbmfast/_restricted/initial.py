@@ -9,7 +9,8 @@ from .._checks import choice, finite_array, integer, is_auto
 from .._core import streams
 from .._layers.coding import HIDDEN_TYPES, MOST_CATEGORIES, VISIBLE_TYPES, Coding, column_types
 from .._layers.dataset import Dataset, summarise
-from .._layers.parameters import Parameters, Shape, aligned_copy
+from .._layers.parameters import Parameters
+from .._layers.shape import Shape, aligned_copy
 from .._model import RandomStream
 from .._ranks import Ranks
 from .._table import Table

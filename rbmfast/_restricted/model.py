@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 from .._checks import choice, finite_array, flag, integer, optional_function, row_weights
 from .._core import rows as found
 from .._estimate import LogPartition, MixingWarning
-from .._layers.parameters import Parameters, Shape
+from .._layers.parameters import Parameters
+from .._layers.shape import Shape
 from .._model import Model, RandomStream
 from .._ranks import ALONE, Ranks
 from .._storage import Tree

@@ -1,0 +1,92 @@
+"""How the engine lays out the arrays that span two layers."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._checks import finite_array
+from .._core.layer import PANEL_WIDTH, bytes_to_cache_line
+from .coding import Coding
+
+MOST_WEIGHTS = 1 << 33
+LARGEST_WEIGHT = 1e18
+
+
+def aligned_zeros(*shape: int) -> NDArray[np.float32]:
+    return _aligned(np.zeros, shape)
+
+
+def aligned_copy(array: NDArray[np.float32]) -> NDArray[np.float32]:
+    copy = _aligned(np.empty, array.shape)
+    copy[...] = array
+    return copy
+
+
+def _aligned(allocate: Callable[..., NDArray[Any]], shape: tuple[int, ...]) -> NDArray[np.float32]:
+    """On a cache line's boundary, since a vector that straddles two loads at half speed."""
+    memory = allocate(math.prod(shape) + 16, np.float32)
+    return np.ndarray(shape, np.float32, memory, bytes_to_cache_line(memory))
+
+
+class Shape:
+    """The two layers' codings, which say how the engine lays out arrays.
+
+    An array's name says what it spans: `weights...`, `hidden...`, or else the visible units.
+    """
+
+    def __init__(self, visible: Coding, hidden: Coding) -> None:
+        if visible.n_slots * hidden.n_slots > MOST_WEIGHTS:
+            raise ValueError(
+                f"{visible.n_units} visible by {hidden.n_units} hidden units is past the limit of"
+                f" {MOST_WEIGHTS:.2g} weights"
+            )
+        self.visible, self.hidden = visible, hidden
+
+    def plain_shape(self, name: str) -> tuple[int, ...]:
+        if name.startswith("weights"):
+            return self.visible.n_units, self.hidden.n_units
+        return (self.hidden.n_units if name.startswith("hidden") else self.visible.n_units,)
+
+    def zeros(self, name: str) -> NDArray[np.float32]:
+        if name.startswith("weights"):
+            return aligned_zeros(
+                self.hidden.n_slots // PANEL_WIDTH, self.visible.n_slots, PANEL_WIDTH
+            )
+        return aligned_zeros((self.hidden if name.startswith("hidden") else self.visible).n_slots)
+
+    def _panels(self, plain: NDArray[Any]) -> Iterator[tuple[NDArray[Any], Any]]:
+        """Each panel's columns of a plain matrix, and their place in the packed one."""
+        slots = self.visible.slots
+        rows = slice(len(slots)) if (slots == np.arange(len(slots))).all() else slots
+        for index, first in enumerate(range(0, plain.shape[1], PANEL_WIDTH)):
+            part = plain[:, first : first + PANEL_WIDTH]
+            yield part, (index, rows, slice(part.shape[1]))
+
+    def pack(self, name: str, plain: NDArray[Any]) -> NDArray[np.float32]:
+        packed = self.zeros(name)
+        if packed.ndim == 1:
+            packed[(self.hidden if name.startswith("hidden") else self.visible).slots] = plain
+        else:
+            for part, place in self._panels(plain):
+                packed[place] = part
+        return packed
+
+    def unpack(self, name: str, packed: NDArray[Any]) -> NDArray[Any]:
+        if packed.ndim == 1:
+            return packed[(self.hidden if name.startswith("hidden") else self.visible).slots]
+        plain = np.empty(self.plain_shape(name), packed.dtype)
+        for part, place in self._panels(plain):
+            part[...] = packed[place]
+        return plain
+
+    def pack_checked(self, name: str, plain: Any) -> NDArray[np.float32]:
+        array, shape = np.asarray(plain), self.plain_shape(name)
+        if array.dtype != np.float32 or array.shape != shape:
+            array = finite_array(name, array, shape)
+        if not max(array.max(), -array.min()) <= LARGEST_WEIGHT:
+            finite_array(name, array, shape)  # names a NaN
+            raise ValueError(f"{name} must be smaller than {LARGEST_WEIGHT:g}")
+        return self.pack(name, array)
