@@ -11,8 +11,8 @@
 typedef struct {
     isize first, count;
     const int32_t *units;
-    const void *allowances; /* that of visit k in lane l is at [k * step + l] */
-    isize step;
+    const void *allowances; /* that of visit k in lane l is at [places[k] + l] */
+    const int32_t *places;
 } Visits;
 
 typedef struct {

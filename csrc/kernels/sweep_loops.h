@@ -110,13 +110,13 @@ INLINE isize visit_together(const FixedPoint *fixed, const Group *group, const V
     const int64_t *starts = fixed->graph->starts;
     const int32_t *neighbours = fixed->graph->neighbours;
     const listed *weights = fixed->weights;
-    const field *biases = fixed->biases, *allowances = visits.allowances;
+    const field *biases = fixed->biases;
     const uint32_t *frozen = group->frozen, live = (uint32_t)low_bits(group->n_lanes);
     uint32_t *bits = group->bits;
     vfield high[GROUP_VECTORS] = {0}, low[GROUP_VECTORS] = {0}; /* halves of the costs paid */
     isize n_flips = 0;
 
-    for (isize visit = 0; visit < visits.count; visit++, allowances += visits.step) {
+    for (isize visit = 0; visit < visits.count; visit++) {
         const isize i = visits.units ? visits.units[visit] : visits.first + visit;
         vfield gap[2][GROUP_VECTORS] = {0}, cost[GROUP_VECTORS];
         UNROLL for (int v = 0; v < n_vectors; v++) gap[0][v] += biases[i];
@@ -130,6 +130,7 @@ INLINE isize visit_together(const FixedPoint *fixed, const Group *group, const V
                     sum[v] = add_where_at(word, v, sum[v], broadcast(weights[k + j]));
             }
 
+        const field *allowances = (const field *)visits.allowances + visits.places[visit];
         uint32_t flips = 0;
         UNROLL for (int v = 0; v < n_vectors; v++) {
             cost[v] = pick(bits[i], v, gap[0][v] + gap[1][v], -(gap[0][v] + gap[1][v]));
@@ -177,12 +178,12 @@ static isize visit_apart(const FixedPoint *fixed, const Group *group, const Visi
     uint32_t *bits = group->bits;
     isize n_flips = 0;
     for (int lane = 0; lane < group->n_lanes; lane++) {
-        const field *allowance = (const field *)visits.allowances + lane;
+        const field *allowances = (const field *)visits.allowances + lane;
         field *gaps = (field *)group->gaps + lane * fixed->stride;
-        for (isize visit = 0; visit < visits.count; visit++, allowance += visits.step) {
+        for (isize visit = 0; visit < visits.count; visit++) {
             const isize i = visits.units ? visits.units[visit] : visits.first + visit;
             const field sign = 1 - 2 * (field)(bits[i] >> lane & 1), cost = -sign * gaps[i];
-            if (cost >= *allowance || (frozen && frozen[i] >> lane & 1)) continue;
+            if (cost >= allowances[visits.places[visit]] || (frozen && frozen[i] >> lane & 1)) continue;
             bits[i] ^= 1u << lane;
             group->energies[lane] += cost;
             spread_flip(fixed, i, sign, gaps);

@@ -50,8 +50,7 @@ cdef class Schedule:
 cdef class Chains(Replicas):
     """With `search`, each chain remembers its best state, and `states` returns those.
 
-    A search also draws one allowance per visit instead of one per lane: at visit k, lane l takes
-    number k + l. Each chain still sees independent noise, and no two see the same at one unit.
+    A search also draws one allowance per visit instead of one per lane: see `new_sweeper`.
 
     Row r draws the noise of row `first_row + r`, which must be a multiple of 32.
 
@@ -72,20 +71,18 @@ cdef class Chains(Replicas):
                  clamp=None, bint search=False, bint heat_bath=True, bint random_order=False,
                  isize first_row=0, log_weights=None):
         cdef isize rank, width = GROUP
+        cdef isize noise_step = 0 if search else max(1, min(first_row + n_rows, <isize>GROUP))
         self.graph = graph
         if search:
             width = self.shared_width(n_rows, n_threads)
         self.log_weights = <double*>self.borrow(log_weights, n_rows, sizeof(double))
         self.prepare(graph, n_rows, width, 1 + search, start, clamp, key, n_threads,
-                     search or log_weights is not None)
+                     search or log_weights is not None, noise_step)
         self.search, self.first_row = search, first_row
         for rank in range(self.n_threads):
             self.sweepers[rank].heat_bath = heat_bath
             self.sweepers[rank].order = (
                 AT_RANDOM if random_order else EVENS_FIRST if search else IN_TURN
-            )
-            self.sweepers[rank].noise_step = (
-                1 if search else max(1, min(first_row + n_rows, <isize>GROUP))
             )
         if self.estimate_cycles(min(width, n_rows)) < self.together_cycles:
             self.gaps = <void**>self.take(self.n_threads, sizeof(void*))

@@ -12,7 +12,7 @@ from libc.stdint cimport int32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from .graph cimport FixedGraph, Graph, heed_signals, useful_threads
-from .graph_native cimport Adjacency
+from .graph_native cimport GROUP, Adjacency
 from .graph_phases cimport Pairs, Phase
 from .graph_sweeps cimport Sweeper, goes_on, new_sweeper
 from .native cimport (
@@ -98,7 +98,7 @@ cdef class TwoPhase(Task):
         self.n_threads = useful_threads(n_threads, n_parts, UPDATES_PER_START * cycles)
         self.sweepers = <Sweeper**>self.take(self.n_threads, sizeof(Sweeper*))
         for k in range(self.n_threads):
-            self.sweepers[k] = new_sweeper(self, self.fixed, open_stream(0, 0))
+            self.sweepers[k] = new_sweeper(self, self.fixed, open_stream(0, 0), GROUP)
             self.sweepers[k].patience = FINISH_SOON
 
     def run(self, rates):

@@ -46,7 +46,7 @@ cdef extern from "kernels/sweep.h" nogil:
         isize first, count
         const int32_t* units
         const void* allowances
-        isize step
+        const int32_t* places
     ctypedef struct SweepKernels:
         isize field_size, vector_size
         double (*choose_scale)(const Adjacency* graph) noexcept nogil

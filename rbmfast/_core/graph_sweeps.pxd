@@ -19,8 +19,11 @@ cdef struct Sweeper:
     bint heat_bath
     int order
     isize first_unit  # those before it stay as they are
-    # Visit k in lane l has number k * noise_step + noise_offset + l of its block's noise.
+    # Visit k in lane l has number places[k] + noise_offset + l of its block's noise.
     isize noise_step, noise_offset
+    bint shares_noise
+    int32_t* places
+    int32_t* last_places  # for a shorter block, if noise is shared
     isize work_since_poll
     int patience  # it stops at any urgency above this
     bint stopped
@@ -29,7 +32,8 @@ cdef struct Sweeper:
     uint32_t* scratch  # a word for each unit
 
 
-cdef Sweeper* new_sweeper(Arena owner, FixedGraph graph, Stream stream) except NULL
+cdef Sweeper* new_sweeper(Arena owner, FixedGraph graph, Stream stream,
+                          isize noise_step) except NULL
 cdef bint goes_on(Sweeper* sweeper, isize work) noexcept nogil
 cdef isize sweep(Sweeper* sweeper, const Group* group, double temperature) noexcept nogil
 cdef void recount(Sweeper* sweeper, const Group* group) noexcept nogil
@@ -49,7 +53,7 @@ cdef class Replicas(Task):
     cdef Sweeper** sweepers
 
     cdef int prepare(self, FixedGraph graph, isize n_rows, isize width, isize n_copies, start,
-                     clamp, key, int n_threads, bint keep_energies) except -1
+                     clamp, key, int n_threads, bint keep_energies, isize noise_step) except -1
     cdef Group group_at(self, isize index, isize copy) noexcept nogil
     cdef void begin(self, Sweeper* sweeper, isize index, isize copy) noexcept nogil
     cdef void advance_group(self, Sweeper* sweeper, isize index) noexcept nogil

@@ -16,17 +16,58 @@ cdef enum:
     # Panels of the stream, past those of the allowances.
     ORDER_PANELS = 1 << 29
     START_PANELS = 1 << 30
+    PLACE_PANEL = START_PANELS + 1
+
+cdef int32_t first_places[MOST_VISITS]  # all zero
 
 
-cdef Sweeper* new_sweeper(Arena owner, FixedGraph graph, Stream stream) except NULL:
-    """It makes heat-bath sweeps over all units in order, with noise of its own for each lane."""
+cdef Sweeper* new_sweeper(Arena owner, FixedGraph graph, Stream stream,
+                          isize noise_step) except NULL:
+    """It makes heat-bath sweeps over all units in order, drawing `noise_step` numbers per visit.
+
+    With a step of 0 it draws one, and the lanes share them. Each visit takes a window that starts
+    at a place of its own, so no lane meets a number twice. The places are shuffled, and turned at
+    each sweep, or on a lattice the lanes would be driven into shifted copies of each other.
+    """
     cdef Sweeper* s = <Sweeper*>owner.take(1, sizeof(Sweeper))
     s.fixed, s.kernels, s.stream = &graph.fixed, graph.kernels, stream
-    s.heat_bath, s.noise_step = True, GROUP
+    s.heat_bath, s.shares_noise, s.noise_step = True, not noise_step, max(1, noise_step)
     s.allowances = owner.take(BLOCK_NOISE + 4 * GROUP, sizeof(int64_t))
     s.units = <int32_t*>owner.take(MOST_VISITS, sizeof(int32_t))
     s.scratch = <uint32_t*>owner.take(s.fixed.graph.n_units + 64, sizeof(uint32_t))
+    cdef isize k, n = s.fixed.graph.n_units, length = block_length(s)
+    s.places = <int32_t*>owner.take(4 * length, sizeof(int32_t))
+    s.last_places = s.places + 2 * length
+    if s.shares_noise:
+        shuffle_places(s, length if n >= length else 0, s.places)
+        shuffle_places(s, n % length, s.last_places)
+    else:
+        for k in range(length):
+            s.places[k] = <int32_t>(k * noise_step)
     return s
+
+
+cdef inline isize block_length(const Sweeper* s) noexcept nogil:
+    return min(<isize>MOST_VISITS, BLOCK_NOISE // s.noise_step)
+
+
+cdef void shuffle_places(Sweeper* s, isize count, int32_t* places) noexcept nogil:
+    """Twice over, so that any turn of them is a run."""
+    cdef isize j, k
+    random_words(s, PLACE_PANEL, count, <uint32_t*>s.units)
+    for k in range(count):
+        j = <uint64_t><uint32_t>s.units[k] * (k + 1) >> 32
+        places[k] = places[j]
+        places[j] = <int32_t>k
+    memcpy(places + count, places, count * sizeof(int32_t))
+
+
+cdef inline const int32_t* places_for(const Sweeper* s, isize block, isize count) noexcept nogil:
+    if not s.shares_noise:
+        return s.places
+    # Steps of the golden ratio spread the turns evenly.
+    cdef uint32_t share = <uint32_t>((s.stream.step + 3 * block + s.stream.row) * 0x9e3779b9U)
+    return (s.places if count == MOST_VISITS else s.last_places) + (<uint64_t>share * count >> 32)
 
 
 cdef inline void random_words(const Sweeper* s, isize panel, isize n, uint32_t* out) noexcept nogil:
@@ -64,12 +105,14 @@ cdef inline void list_units(Sweeper* s, isize block, const Visits* visits) noexc
 cdef isize sweep(Sweeper* s, const Group* group, double temperature) noexcept nogil:
     """Visits each unit, or as many chosen at random. Returns the number of flips."""
     cdef isize block = 0, n_flips = 0, n = s.fixed.graph.n_units
-    cdef isize length = min(<isize>MOST_VISITS, BLOCK_NOISE // s.noise_step)
+    cdef isize length = block_length(s)
     cdef const void* allowances = <char*>s.allowances + s.noise_offset * s.kernels.field_size
     cdef const int32_t* units = NULL if s.order == IN_TURN else s.units
-    cdef Visits visits = Visits(s.first_unit, 0, units, allowances, s.noise_step)
+    cdef Visits visits = Visits(s.first_unit, 0, units, allowances, NULL)
     cdef uint32_t live = <uint32_t>low_bits(group.n_lanes)
-    while group.frozen and visits.first < n and group.frozen[visits.first] == live:
+    while visits.first < n and group.frozen and not s.shares_noise:
+        if group.frozen[visits.first] != live:
+            break
         visits.first += 1
     goes_on(s, GROUP + visits.first)  # there may be nothing to visit
     while visits.first < n and not s.stopped:
@@ -79,6 +122,7 @@ cdef isize sweep(Sweeper* s, const Group* group, double temperature) noexcept no
             temperature * s.fixed.scale, s.heat_bath, s.allowances,
         )
         list_units(s, block, &visits)
+        visits.places = places_for(s, block, visits.count)
         n_flips += visit(s, group, &visits)
         visits.first += visits.count
         block += 1
@@ -93,7 +137,7 @@ cdef void recount(Sweeper* s, const Group* group) noexcept nogil:
     """
     cdef isize i, n = s.fixed.graph.n_units, row_size = s.fixed.stride * s.kernels.field_size
     cdef Group forced = group[0]
-    cdef Visits visits = Visits(0, 0, NULL, s.allowances, 0)
+    cdef Visits visits = Visits(0, 0, NULL, s.allowances, &first_places[0])
     for i in range(n):
         s.scratch[i] = ~group.bits[i]
     forced.frozen = s.scratch
@@ -119,7 +163,7 @@ cdef class Replicas(Task):
     """Rows of states that last from call to call, in groups of `width`, each in several copies."""
 
     cdef int prepare(self, FixedGraph graph, isize n_rows, isize width, isize n_copies, start,
-                     clamp, key, int n_threads, bint keep_energies) except -1:
+                     clamp, key, int n_threads, bint keep_energies, isize noise_step) except -1:
         cdef isize rank, n = graph.fixed.graph.n_units
         self.graph, self.n_units, self.n_rows, self.n_copies = graph, n, n_rows, n_copies
         self.width, self.n_groups = width, ceil_div(n_rows, width)
@@ -132,7 +176,7 @@ cdef class Replicas(Task):
             self.frozen = <uint32_t*>self.take(self.n_groups, n * sizeof(uint32_t))
         self.sweepers = <Sweeper**>self.take(self.n_threads, sizeof(Sweeper*))
         for rank in range(self.n_threads):
-            self.sweepers[rank] = new_sweeper(self, graph, open_stream(key[0], key[1]))
+            self.sweepers[rank] = new_sweeper(self, graph, open_stream(key[0], key[1]), noise_step)
         return 0
 
     cdef Group group_at(self, isize index, isize copy) noexcept nogil:

@@ -28,7 +28,7 @@ cdef class Ladders(Replicas):
 
     def __init__(self, FixedGraph graph not None, betas, isize n_rows, key, int n_threads,
                  start=None, clamp=None):
-        self.prepare(graph, n_rows, GROUP, len(betas), start, clamp, key, n_threads, True)
+        self.prepare(graph, n_rows, GROUP, len(betas), start, clamp, key, n_threads, True, GROUP)
         self.betas = <double*>self.borrow(betas, self.n_copies, sizeof(double))
         self.from_top = <uint32_t*>self.take(self.n_groups * self.n_copies, sizeof(uint32_t))
 

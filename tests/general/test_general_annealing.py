@@ -47,6 +47,14 @@ def test_reads_succeed_independently(rng):
     assert hits.sum(axis=1).var() == pytest.approx(32 * hits.var(), rel=0.25)
 
 
+def test_reads_on_a_ring_are_not_shifted_copies_of_each_other():
+    states = ising(ring(600)).anneal(32, 30).states.astype(float)
+    walls = states * np.roll(states, 1, axis=1)
+    spectra = np.fft.fft2(walls - walls.mean())
+    correlations = np.fft.ifft2(abs(spectra) ** 2).real  # at each lag of reads and of units
+    assert correlations[1:].max() < 0.06 * correlations[0, 0]
+
+
 @pytest.mark.parametrize("variant", [1e-6, 1e6, 1e-200, 1e200, "field", "qubo"])
 def test_quality_does_not_depend_on_scale_or_form(rng, variant):
     J = spin_glass(rng, 300)
