@@ -126,10 +126,10 @@ class Parameters:
         cls, shape: Shape, weights: Any, visible_bias: Any, hidden_bias: Any, sigma: NDArray[Any]
     ) -> Self:
         """`sigma` has one entry for each Gaussian column."""
-        w, a, b = (
-            finite_array(name, value, shape.plain_shape(name))
-            for name, value in zip(cls.NAMES, (weights, visible_bias, hidden_bias), strict=True)
-        )
+        arrays = weights, visible_bias, hidden_bias
+        if shape.visible.is_plain and shape.hidden.is_plain:  # whose coordinates are the engine's
+            return cls(shape, shape.visible.layer(), *map(shape.pack_checked, cls.NAMES, arrays))
+        w, a, b = map(finite_array, cls.NAMES, arrays, map(shape.plain_shape, cls.NAMES))
         gaussian = shape.visible.first_units[shape.visible.gaussian_columns]
         layer = shape.visible.layer(a[gaussian], sigma)
         x_shift, x_scale = _coordinates(shape.visible, layer)

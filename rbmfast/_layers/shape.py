@@ -13,6 +13,7 @@ from .coding import Coding
 
 MOST_WEIGHTS = 1 << 33
 LARGEST_WEIGHT = 1e18
+PIECE_ROWS = 1024
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
@@ -57,20 +58,22 @@ class Shape:
             )
         return aligned_zeros((self.hidden if name.startswith("hidden") else self.visible).n_slots)
 
-    def _panels(self, plain: NDArray[Any]) -> Iterator[tuple[NDArray[Any], Any]]:
-        """Each panel's columns of a plain matrix, and their place in the packed one."""
+    def _pieces(self, plain: NDArray[Any]) -> Iterator[tuple[NDArray[Any], Any]]:
+        """Parts of a plain matrix that fit in cache, and their places in the packed one."""
         slots = self.visible.slots
-        rows = slice(len(slots)) if (slots == np.arange(len(slots))).all() else slots
-        for index, first in enumerate(range(0, plain.shape[1], PANEL_WIDTH)):
-            part = plain[:, first : first + PANEL_WIDTH]
-            yield part, (index, rows, slice(part.shape[1]))
+        has_gaps = not (self.visible.is_plain or (slots == np.arange(len(slots))).all())
+        for start in range(0, len(slots), PIECE_ROWS):
+            rows = slice(start, min(start + PIECE_ROWS, len(slots)))
+            for index, first in enumerate(range(0, plain.shape[1], PANEL_WIDTH)):
+                part = plain[rows, first : first + PANEL_WIDTH]
+                yield part, (index, slots[rows] if has_gaps else rows, slice(part.shape[1]))
 
     def pack(self, name: str, plain: NDArray[Any]) -> NDArray[np.float32]:
         packed = self.zeros(name)
         if packed.ndim == 1:
             packed[(self.hidden if name.startswith("hidden") else self.visible).slots] = plain
         else:
-            for part, place in self._panels(plain):
+            for part, place in self._pieces(plain):
                 packed[place] = part
         return packed
 
@@ -78,15 +81,15 @@ class Shape:
         if packed.ndim == 1:
             return packed[(self.hidden if name.startswith("hidden") else self.visible).slots]
         plain = np.empty(self.plain_shape(name), packed.dtype)
-        for part, place in self._panels(plain):
+        for part, place in self._pieces(plain):
             part[...] = packed[place]
         return plain
 
     def pack_checked(self, name: str, plain: Any) -> NDArray[np.float32]:
         array, shape = np.asarray(plain), self.plain_shape(name)
-        if array.dtype != np.float32 or array.shape != shape:
+        if array.dtype.kind != "f" or array.shape != shape:
             array = finite_array(name, array, shape)
-        if not max(array.max(), -array.min()) <= LARGEST_WEIGHT:
+        if not float(max(array.max(), -array.min())) <= LARGEST_WEIGHT:
             finite_array(name, array, shape)  # names a NaN
             raise ValueError(f"{name} must be smaller than {LARGEST_WEIGHT:g}")
         return self.pack(name, array)

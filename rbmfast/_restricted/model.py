@@ -96,7 +96,10 @@ class RBM(Model[FittedRBM], saved_as="RBM"):
         **settings: Any,
     ) -> Self:
         """A model with these parameters. With `sigma`, the visible units are Gaussian."""
-        n_units, n_hidden = finite_array("weights", weights, (None, None)).shape
+        weights = np.asarray(weights)
+        if weights.ndim != 2:
+            raise ValueError(f"weights must have shape (any, any), not {weights.shape}")
+        n_units, n_hidden = weights.shape
         if sigma is not None:
             settings = {"visible": "gaussian", "sigma": sigma} | settings
         rbm = cls(**{"n_hidden": n_hidden} | settings)

@@ -20,6 +20,9 @@ from .paths import tempering_path
 MOST_STATES = 1 << 22
 """For exact sampling, which keeps a number for each."""
 
+DRAWS_AT_ONCE = 1 << 16
+"""Few enough not to hold up Ctrl-C."""
+
 BUDGET = 1e10
 """For tuning and burn-in, in the units of `Parameters.step_cost`."""
 
@@ -48,8 +51,10 @@ def exactly(p: Parameters, n: int, keys: Callable[[], Key], n_threads: int) -> N
     of_hidden, _ = p.smaller_layer
     log_weights = enumeration.log_weights(p.machine, of_hidden, True, n_threads)
     cumulative = np.cumsum(np.exp(log_weights - log_weights.max()))
-    shares = np.random.default_rng(keys()).random(n) * cumulative[-1]
-    numbers = np.searchsorted(cumulative[:-1], shares, side="right")
+    rng, numbers = np.random.default_rng(keys()), np.empty(n, np.int64)
+    for first in range(0, n, DRAWS_AT_ONCE):
+        shares = rng.random(min(DRAWS_AT_ONCE, n - first)) * cumulative[-1]
+        numbers[first : first + len(shares)] = cumulative[:-1].searchsorted(shares, side="right")
     enumeration.visible_states(p.machine, of_hidden, numbers, Rows(out), keys(), n_threads)
     return out
 
