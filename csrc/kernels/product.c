@@ -13,6 +13,26 @@ INLINE isize vector_at(int v, isize panel_stride)
     return v / PANEL_VECTORS * panel_stride + v % PANEL_VECTORS * LANES;
 }
 
+/* Asks, a little at each of n steps, for the block that follows a panel of `right`. The hardware
+ * cannot foresee it, because a block is read in no order. */
+typedef struct {
+    uintptr_t next, stop;
+    isize step; /* in bytes */
+} Lookahead;
+
+INLINE Lookahead lookahead(const float *panel, isize n_steps)
+{
+    enum { BYTES = PANEL * PANEL * sizeof(float) };
+    const uintptr_t next = (uintptr_t)panel + BYTES;
+    return (Lookahead){next, next + BYTES, 64 * ceil_div(BYTES / 64, n_steps)};
+}
+
+INLINE void advance(Lookahead *ahead)
+{
+    for (isize i = 0; i < ahead->step && ahead->next < ahead->stop; i += 64, ahead->next += 64)
+        __builtin_prefetch((const void *)ahead->next, 0, 2);
+}
+
 /* Adds to sums the rows of `right` whose bit is set, each times its entry if given. */
 INLINE void add_rows(vfloat *sums, int n_sums, uint64_t bits, Strip right, bool weighted,
                      const float *entries, isize entry_step)
@@ -35,7 +55,7 @@ static isize count_bits(const uint64_t *bits, isize n)
 }
 
 INLINE void sum_vectors(const Block *left, Strip right, const float *start, Strip out, int n_sums,
-                        bool weighted, bool complement)
+                        bool weighted, bool complement, Lookahead *ahead)
 {
     const uint64_t *rows = left->bits, all = low_bits(left->n_columns);
     const float *values = left->values;
@@ -46,6 +66,10 @@ INLINE void sum_vectors(const Block *left, Strip right, const float *start, Stri
 
     for (isize r = 0; r < n_rows; r++) {
         uint64_t bits = rows[r];
+        if (ahead) {
+            advance(ahead);
+            if (n_sums > PANEL_VECTORS) advance(ahead + 1);
+        }
         if (!bits && !start) continue;
         bool flip = complement && __builtin_popcountll(bits) > half;
         vfloat sums[N_SUMS];
@@ -66,7 +90,7 @@ INLINE void sum_vectors(const Block *left, Strip right, const float *start, Stri
 /* Sums all the subsets of every `group` rows of `right`, and then looks them up. It takes one
  * vector's columns, so that the tables stay in the first-level cache. */
 INLINE void look_up_vector(const Block *left, isize n_columns, const float *right,
-                           const float *start, float *out, int group)
+                           const float *start, float *out, int group, Lookahead *ahead)
 {
     const isize n_rows = left->n_rows, n_tables = ceil_div(n_columns, group);
     const uint64_t *rows = left->bits;
@@ -86,6 +110,7 @@ INLINE void look_up_vector(const Block *left, isize n_columns, const float *righ
         const isize pair[2] = {r, imin(r + 1, n_rows - 1)};
         const uint64_t bits[2] = {rows[pair[0]], rows[pair[1]]};
         vfloat sums[2];
+        if (ahead) advance(ahead);
         UNROLL for (int i = 0; i < 2; i++) sums[i] = load(start ? start : out + pair[i] * PANEL);
         UNROLL for (int t = 0; t * group < PANEL; t++) {
             if (t == n_tables) break;
@@ -100,16 +125,16 @@ INLINE void look_up_vector(const Block *left, isize n_columns, const float *righ
 }
 
 static void look_up_panel(const Block *left, const float *right, const float *start, float *out,
-                          isize width, int group)
+                          isize width, int group, Lookahead *ahead)
 {
     for (isize i = 0; i < width; i += LANES) {
         const float *own_start = start ? start + i : NULL;
         if (group == LARGE_GROUP && left->n_columns == PANEL) /* unrolls the common cases */
-            look_up_vector(left, PANEL, right + i, own_start, out + i, LARGE_GROUP);
+            look_up_vector(left, PANEL, right + i, own_start, out + i, LARGE_GROUP, ahead);
         else if (left->n_columns == PANEL)
-            look_up_vector(left, PANEL, right + i, own_start, out + i, SMALL_GROUP);
+            look_up_vector(left, PANEL, right + i, own_start, out + i, SMALL_GROUP, ahead);
         else
-            look_up_vector(left, left->n_columns, right + i, own_start, out + i, SMALL_GROUP);
+            look_up_vector(left, left->n_columns, right + i, own_start, out + i, SMALL_GROUP, ahead);
     }
 }
 
@@ -147,29 +172,36 @@ static int best_group(const Block *left, Census census, isize width)
 }
 
 INLINE void sum_strip(const Block *left, Strip right, const float *start, Strip out, isize width,
-                      bool weighted, bool complement)
+                      bool weighted, bool complement, bool cold)
 {
+    const isize n_steps = left->n_rows * ceil_div(PANEL_VECTORS, N_SUMS);
+    Lookahead both[2] = {0};
+    for (int i = 0; cold && i * PANEL < width; i++)
+        both[i] = lookahead(right.data + i * right.stride, n_steps);
     for (isize column = 0; column < width; column += N_SUMS * LANES) {
         isize panel = column / PANEL, within = column % PANEL;
         Strip r = {right.data + panel * right.stride + within, right.stride};
         Strip o = {out.data + panel * out.stride + within, out.stride};
         const float *s = start ? start + column : NULL;
+        Lookahead *ahead = cold ? both + panel : NULL;
         switch (ceil_div(width - column, LANES)) { /* a constant count keeps the sums in registers */
-        case 1: sum_vectors(left, r, s, o, 1, weighted, complement); break;
-        case 2: sum_vectors(left, r, s, o, 2, weighted, complement); break;
+        case 1: sum_vectors(left, r, s, o, 1, weighted, complement, NULL); break;
+        case 2: sum_vectors(left, r, s, o, 2, weighted, complement, NULL); break;
         case 3:
-        case 4: sum_vectors(left, r, s, o, 4, weighted, complement); break;
-        case 5: sum_vectors(left, r, s, o, 5, weighted, complement); break;
-        case 6: sum_vectors(left, r, s, o, 6, weighted, complement); break;
-        default: sum_vectors(left, r, s, o, N_SUMS, weighted, complement);
+        case 4: sum_vectors(left, r, s, o, 4, weighted, complement, ahead); break;
+        case 5: sum_vectors(left, r, s, o, 5, weighted, complement, ahead); break;
+        case 6: sum_vectors(left, r, s, o, 6, weighted, complement, ahead); break;
+        default: sum_vectors(left, r, s, o, N_SUMS, weighted, complement, ahead);
         }
     }
 }
 
-static void row_sums(const Block *left, Strip right, const float *start, Strip out, isize width)
+static void row_sums(const Block *left, Strip right, const float *start, Strip out, isize width,
+                     bool cold)
 {
+    cold = cold && left->n_rows >= 32 && count_bits(left->bits, left->n_rows) >= PANEL;
     if (left->values) {
-        sum_strip(left, right, start, out, width, true, false);
+        sum_strip(left, right, start, out, width, true, false, cold);
         return;
     }
     /* A panel's method, and so its rounding, must not depend on the panel beside it. */
@@ -179,8 +211,11 @@ static void row_sums(const Block *left, Strip right, const float *start, Strip o
         const isize own = imin(PANEL, width - panel * PANEL);
         const int group = best_group(left, census, own);
         if (!group) continue;
-        look_up_panel(left, right.data + panel * right.stride, start ? start + panel * PANEL : NULL,
-                      out.data + panel * out.stride, own, group);
+        const float *terms = right.data + panel * right.stride;
+        Lookahead ahead = {0};
+        if (cold) ahead = lookahead(terms, PANEL_VECTORS * left->n_rows / 2);
+        look_up_panel(left, terms, start ? start + panel * PANEL : NULL,
+                      out.data + panel * out.stride, own, group, cold ? &ahead : NULL);
         if (panel)
             stop = PANEL;
         else
@@ -191,9 +226,9 @@ static void row_sums(const Block *left, Strip right, const float *start, Strip o
     out.data += first / PANEL * out.stride;
     start = start ? start + first : NULL;
     if (census.complement)
-        sum_strip(left, right, start, out, stop - first, false, true);
+        sum_strip(left, right, start, out, stop - first, false, true, cold);
     else
-        sum_strip(left, right, start, out, stop - first, false, false);
+        sum_strip(left, right, start, out, stop - first, false, false, cold);
 }
 
 static void add_entries(const Entry *entries, isize n, Strip right, Strip out, isize width)

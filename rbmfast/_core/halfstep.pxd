@@ -19,7 +19,7 @@ cdef struct Couplings:
 cdef const float* zeros() noexcept nogil
 cdef const float* ones() noexcept nogil
 cdef void multiply(const Block* left, Strip right, const float* start, Strip out,
-                   isize width) noexcept nogil
+                   isize width, bint cold=*) noexcept nogil
 cdef void field(const States* out, const States* source, const Couplings* into) noexcept nogil
 cdef void mean(const States* states) noexcept nogil
 cdef void sample(const States* states, Stream* stream, bint only_missing=*) noexcept nogil

@@ -16,6 +16,7 @@ cdef enum:
     TILE_ROWS = 256  # so that a strip of fields stays in the second-level cache
     # Up to a million multiplications, OpenBLAS's kernel copies neither matrix.
     SGEMM_ROWS = 240
+    CACHED_BLOCKS = 192  # of weights, past which asking for each in advance pays
 
 cdef float zero_strip[2 * PANEL]
 cdef float one_strip[TILE_ROWS]
@@ -34,23 +35,24 @@ cdef const float* ones() noexcept nogil:
 
 
 cdef void multiply(const Block* left, Strip right, const float* start, Strip out,
-                   isize width) noexcept nogil:
+                   isize width, bint cold=False) noexcept nogil:
     """out = start + left @ right, or out += left @ right if start is NULL."""
     # Weighted row sums run at about 60% of sgemm's rate, so they win below that density.
     # They also take small tables, because some sgemm kernels round a row according to its place.
     if not left.values or (left.n_rows <= 24 and not left.transposed) or (
         5 * product().count_bits(left.bits, left.n_rows) < 3 * left.n_rows * left.n_columns
     ):
-        product().row_sums(left, right, start, out, width)
+        product().row_sums(left, right, start, out, width, cold)
         return
-    cdef isize panel, row, n_columns, first = left.n_rows // 2 * (left.n_rows > SGEMM_ROWS)
+    cdef isize panel, row, i, n_columns, first = left.n_rows // 2 * (left.n_rows > SGEMM_ROWS)
     cdef float* target
     for panel in range(ceil_div(width, PANEL)):
         target = out.data + panel * out.stride
         n_columns = min(PANEL, 16 * ceil_div(width - panel * PANEL, 16))
         if start:
             for row in range(left.n_rows):
-                memcpy(target + row * PANEL, start + panel * PANEL, PANEL * sizeof(float))
+                for i in range(0, n_columns, 16):
+                    memcpy(target + row * PANEL + i, start + panel * PANEL + i, 16 * sizeof(float))
         if first:
             sgemm(False, False, first, n_columns, left.n_columns, left.values, PANEL,
                   right.data + panel * right.stride, PANEL, target, PANEL)
@@ -84,6 +86,8 @@ cdef void field(const States* out, const States* source, const Couplings* into) 
     cdef Strip fields
     # With few rows, transposing is most of the work, and two blocks and their source overfill L1.
     cdef bint singly = into.passing != NULL and out.n_rows <= 32 and out.layout.n_panels > 2
+    cdef bint cold = not into.stale_from and (
+        (out.own.stop - out.own.start) * source.layout.n_panels > CACHED_BLOCKS)
     cdef isize n_together = 1 if singly else 2
     for tile in range(ceil_div(out.n_rows, TILE_ROWS)):
         first = tile * TILE_ROWS
@@ -96,7 +100,8 @@ cdef void field(const States* out, const States* source, const Couplings* into) 
                 block = block_at(&rows, other_panel)
                 multiply(&block,
                          weights_for(into, out.layout, panel, width, source.layout, other_panel),
-                         into.bias + panel * PANEL if other_panel == 0 else NULL, fields, width)
+                         into.bias + panel * PANEL if other_panel == 0 else NULL, fields, width,
+                         cold)
             panel += n_together
 
 

@@ -66,7 +66,7 @@ cdef extern from "kernels/product.h" nogil:
         float value
     ctypedef struct ProductKernels:
         void (*row_sums)(const Block* left, Strip right, const float* start, Strip out,
-                         isize width) noexcept nogil
+                         isize width, cbool cold) noexcept nogil
         void (*add_entries)(const Entry* entries, isize n, Strip right, Strip out,
                             isize width) noexcept nogil
         isize (*count_bits)(const uint64_t* bits, isize n) noexcept nogil

@@ -279,7 +279,7 @@ cdef class Trainer(Task):
 
     def run(self, Rows rows not None, row_weights, isize first_batch, double rate,
             double rate_change, double momentum):
-        """Learns from successive batches. Batch i of the epoch has rate + i * rate_change."""
+        """Learns from successive batches. The ith has rate + (first_batch + i) * rate_change."""
         self.source = rows.checked(self.v.layout)
         self.row_weights = <float*>rows.borrow(row_weights, len(rows), sizeof(float))
         self.rate, self.rate_change, self.momentum = rate, rate_change, momentum

@@ -150,32 +150,15 @@ class Learner:
             shares = np.zeros(recipe.n_batches * recipe.batch_size, np.float32)
             shares[: len(order)] = recipe.row_share * (1 if weights is None else weights)
             order, weights = np.resize(order, len(shares)), shares
-        at_start = fitted.n_updates - fitted.n_batches_into_epoch
-        rate, change = recipe.rate(fitted.n_epochs, fitted.n_epochs_planned, at_start)
-        if recipe.n_ladders:
-            self._mount_ladder()
-        try:
-            while (done := self.trainer.n_updates - at_start) < recipe.n_batches:
-                count = self._restart_chains() if recipe.restart_interval else recipe.n_batches
-                span = slice(done * recipe.batch_size, (done + count) * recipe.batch_size)
-                some_weights = None if weights is None else weights[span]
-                self._learn(order[span], some_weights, done, rate, change / recipe.n_batches)
-        finally:  # Ctrl-C stops between batches, and the counters must say which
-            if recipe.n_ladders and fitted.ladder:
-                n_sweeps = recipe.n_sweeps * (self.trainer.n_updates - fitted.n_updates)
-                fitted.ladder = fitted.ladder.after(
-                    self.trainer.ladders, n_sweeps, fitted.parameters
-                )
-            fitted.n_updates = self.trainer.n_updates
-            fitted.n_batches_into_epoch = fitted.n_updates - at_start
-            self._refuse_divergence(rate)
+        while fitted.n_batches_into_epoch < recipe.n_batches:
+            self._run_stretch(recipe.stretch(fitted.n_batches_into_epoch), order, weights)
         if fitted.parameters.is_all_real:
             fitted.parameters.limit_real_gain(fitted.arrays["hidden_offsets"])
         error = self.data.reconstruction_error(self.machine, self.monitored, self.n_threads)
         record = {
             "epoch": fitted.n_epochs + 1,
             "reconstruction_error": self.data.pooled(error),
-            "learning_rate": rate,
+            "learning_rate": recipe.rate(fitted, 0),
             "seconds": time.perf_counter() - start,
         }
         if recipe.algorithm == "tempering" and fitted.ladder:
@@ -185,24 +168,32 @@ class Learner:
         fitted.history.append(record)
         return record
 
-    def _learn(
-        self,
-        rows: NDArray[np.int64],
-        weights: NDArray[np.float32] | None,
-        first_batch: int,
-        rate: float,
-        change: float,
+    def _run_stretch(
+        self, batches: range, order: NDArray[np.int64], weights: NDArray[np.float32] | None
     ) -> None:
-        size = self.recipe.batch_size
-        for block in self.data.blocks(rows, size):
-            self.trainer.run(
-                block,
-                None if weights is None else weights[block.first : block.first + len(block)],
-                first_batch + block.first // size,
-                rate,
-                change,
-                self.recipe.momentum(self.fitted.n_epochs),
-            )
+        fitted, recipe, size = self.fitted, self.recipe, self.recipe.batch_size
+        rate, momentum = recipe.rate(fitted, batches.start), recipe.momentum(fitted.n_epochs)
+        change = (recipe.rate(fitted, batches.stop) - rate) / len(batches)
+        at_start = fitted.n_updates - fitted.n_batches_into_epoch
+        if recipe.n_ladders:
+            self._mount_ladder(may_retune=fitted.n_batches_into_epoch == batches.start)
+        try:
+            while (done := self.trainer.n_updates - at_start) < batches.stop:
+                count = self._restart_chains() if recipe.restart_interval else len(batches)
+                span = slice(done * size, min(done + count, batches.stop) * size)
+                for block in self.data.blocks(order[span], size):
+                    shares = None if weights is None else weights[span][block.first :][: len(block)]
+                    first_batch = done - batches.start + block.first // size
+                    self.trainer.run(block, shares, first_batch, rate, change, momentum)
+        finally:  # Ctrl-C stops between batches, and the counters must say which
+            if recipe.n_ladders and fitted.ladder:
+                n_sweeps = recipe.n_sweeps * (self.trainer.n_updates - fitted.n_updates)
+                fitted.ladder = fitted.ladder.after(
+                    self.trainer.ladders, n_sweeps, fitted.parameters
+                )
+            fitted.n_updates = self.trainer.n_updates
+            fitted.n_batches_into_epoch = fitted.n_updates - at_start
+            self._refuse_divergence(rate)
 
     def _restart_chains(self) -> int:
         """Draws the chains exactly if that is due. Returns the updates until it is due again."""
@@ -220,13 +211,13 @@ class Learner:
             advice = ", or raise sigma" if len(self.data.coding.gaussian_columns) else ""
             raise divergence(self.fitted.n_epochs, rate, advice)
 
-    def _mount_ladder(self) -> None:
+    def _mount_ladder(self, may_retune: bool) -> None:
         fitted, n_copies = self.fitted, self.recipe.n_ladders
         if fitted.ladder is None or fitted.ladder.n_copies != n_copies:
             fitted.ladder = Ladder.new(n_copies)
-        elif fitted.ladder.n_sweeps >= SWEEPS_TO_RETUNE and not fitted.n_batches_into_epoch:
+        elif may_retune and fitted.ladder.n_sweeps >= SWEEPS_TO_RETUNE:
             fitted.ladder = fitted.ladder.retuned()
-        # Threads stay for the epoch, so a sweep need only repay a wait, not their start.
+        # Threads stay for the stretch, so a sweep need only repay a wait, not their start.
         self.trainer.ladders = fitted.ladder.engine(self.path, 20, self.n_threads)
 
     def result(self) -> FittedRBM:

@@ -25,6 +25,9 @@ AUTO_LADDERS = 6
 """Persistent chains cannot cross between distant modes, so they misjudge the modes' weights
 without limit. This many ladders carry enough of them across, for about a third more time."""
 
+STRETCH = 200
+"""The most batches between two tunings of the ladders."""
+
 PYTHON_COST = 3e5
 """Of leaving the engine to draw chains, in the units of `Parameters.step_cost`."""
 
@@ -142,20 +145,23 @@ class Recipe:
     def momentum(self, epoch: int) -> float:
         return at_epoch(self.momenta, epoch)
 
-    def rate(self, epoch: int, n_planned: int, n_updates: int) -> tuple[float, float]:
-        """The learning rate at an epoch's start, and its change over the epoch."""
-        rate = at_epoch(self.learning_rates, epoch)
+    def stretch(self, batch: int) -> range:
+        """The batches around this one in its epoch that share a ladder, and a slope of the rate."""
+        length = STRETCH if self.n_ladders else self.n_batches
+        first = batch - batch % length
+        return range(first, min(first + length, self.n_batches))
+
+    def rate(self, fitted: FittedRBM, batch: int) -> float:
+        """The learning rate at the start or end of a stretch in the current epoch."""
+        rate = at_epoch(self.learning_rates, fitted.n_epochs)
         if not self.rate_falls:
-            return rate, 0
-        if epoch < n_planned:
-            # Half a cosine. Its long, low tail lets the chains catch up with the model. Ladders
-            # move them between modes more slowly still, so there it is squared.
-            power = 4 if self.n_ladders else 2
-            start, end = (
-                rate * math.cos(math.pi / 2 * e / n_planned) ** power for e in (epoch, epoch + 1)
-            )
-            return start, end - start
-        return rate / math.sqrt(1 + n_updates / 100), 0  # no end is in sight
+            return rate
+        if fitted.n_epochs >= fitted.n_epochs_planned:  # no end is in sight
+            return rate / math.sqrt(1 + (fitted.n_updates - fitted.n_batches_into_epoch) / 100)
+        # Half a cosine. Its long, low tail lets the chains catch up with the model. Ladders move
+        # them between modes more slowly still, so there it is squared.
+        progress = (fitted.n_epochs + batch / self.n_batches) / fitted.n_epochs_planned
+        return rate * math.cos(math.pi / 2 * progress) ** (4 if self.n_ladders else 2)
 
 
 def _initial_rate(optimizer: str, p: Parameters) -> float:
