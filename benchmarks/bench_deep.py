@@ -6,7 +6,7 @@ import deep_opponents as theirs
 import numpy as np
 import public_data as data
 import pytest
-from scipy import sparse
+from generated import Case
 from sklearn.metrics import accuracy_score, r2_score
 
 import rbmfast
@@ -24,13 +24,6 @@ def normals(n_rows, n_columns):
     return np.random.default_rng(0).standard_normal((n_rows, n_columns))
 
 
-def sparse_bits(n_rows, n_columns, density):
-    columns = np.random.default_rng(0).integers(n_columns, size=(n_rows, int(density * n_columns)))
-    starts = np.arange(n_rows + 1) * columns.shape[1]
-    X = sparse.csr_array((np.ones(columns.size), columns.ravel(), starts), (n_rows, n_columns))
-    return (X > 0).astype(np.float32)
-
-
 TABLES = {
     "784 grey": lambda folder: data.grey(folder)[:12_800] / np.float32(255),
     "784 bits": lambda folder: data.binary(folder, "mnist")[:12_800],
@@ -38,7 +31,7 @@ TABLES = {
     "613 bits at 95%": lambda _: bits(20_000, 613, 0.95),
     "13 float64": lambda _: normals(100_000, 13),
     "101 float64": lambda _: normals(10_000, 101),
-    "49999 sparse at 0.1%": lambda _: sparse_bits(5000, 49_999, 0.001),
+    "49999 sparse at 0.1%": lambda _: Case(5000, 49_999, 0, 0.001, "sparse").rows(),
     # Read at 100 times the scale of the pretraining, so that nearly every unit is 0 or 1.
     "211 saturating": lambda _: normals(10_000, 211).astype(np.float32),
 }
@@ -140,8 +133,8 @@ PRETRAINING = {
 @pytest.mark.parametrize(
     ("rule", "name", "layers", "n_rows", "batch_size", "n_epochs"),
     cases(
-        ("CD and Adam", "784 grey", BIG, 3000, 100, 5),
-        ("centred CD", "784 grey", [1000, 500, 250], 3000, 100, 5),
+        ("CD and Adam", "784 grey", BIG, 6400, 100, 3),
+        ("centred CD", "784 grey", [1000, 500, 250], 6400, 100, 3),
         ("centred PCD", "784 grey", [256, 256], 9000, 100, 3),
         ("CD and SGD", "784 bits", [500, 500], 5000, 100, 2),
         ("centred CD", "613 bits at 95%", [331, 97, 2], 20_000, 1009, 2),
@@ -314,11 +307,4 @@ def test_sample(race, folder, name, layers, n):
     net, rng = network(folder, "DBN", name, layers), np.random.default_rng(0)
     _, (down, _), top = theirs.belief_links(net)
 
-    def enumerated():
-        h = top.hidden.all_states(layers[-1]).astype(np.float32)
-        log_p = h @ top.hidden_bias + top.visible.log_normaliser(top.visible_field(h))
-        p = np.exp(log_p - log_p.max(), dtype=float)
-        states = top.visible.sample(top.visible_field(rng.choice(h, n, p=p / p.sum())), rng)
-        return down.sample(states, rng)
-
-    race(lambda: net.sample(n), reference=enumerated)
+    race(lambda: net.sample(n), reference=lambda: down.sample(top.sample(n, rng), rng))

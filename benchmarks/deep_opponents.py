@@ -1,6 +1,7 @@
 """The deep networks' opponents. Each starts from the weights of one of ours, in float32."""
 
 import importlib.util
+import logging
 import warnings
 from itertools import pairwise
 
@@ -133,6 +134,7 @@ def learnergy_pretraining(X, layers, settings):
     """It has only CD with SGD."""
     if not importlib.util.find_spec("learnergy") or settings["optimizer"] != "sgd":
         return None
+    logging.disable()  # learnergy would write a log file
     from learnergy.models.deep import DBN
 
     def each(name):

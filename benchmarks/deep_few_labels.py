@@ -1,6 +1,6 @@
 """A 784-256-256 classifier on default settings, given every image but only 1,000 labels."""
 
-import digits
+import deep_digits as digits
 import numpy as np
 
 from rbmfast import DBNClassifier

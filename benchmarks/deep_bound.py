@@ -5,7 +5,7 @@ An RBM's log-likelihood is set beside the lower bound of the network that grows 
 
 import copy
 
-import digits
+import deep_digits as digits
 import numpy as np
 
 from rbmfast import DBN

@@ -1,13 +1,13 @@
-"""The scripts' data and command line."""
+"""The data and command line of the deep networks' quality scripts."""
 
 import argparse
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+import public_data
 
 
 class Digits(NamedTuple):
@@ -19,11 +19,8 @@ class Digits(NamedTuple):
     y_scored: np.ndarray
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
-    result = argparse.ArgumentParser(description=description)
-    result.add_argument(
-        "--data", type=Path, help="a folder with mnist.npz; else data are generated"
-    )
+def parser(description: str) -> argparse.ArgumentParser:
+    result = public_data.arguments(description)
     result.add_argument(
         "--validate",
         action="store_true",
@@ -34,25 +31,16 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def load(options: argparse.Namespace) -> Digits:
+    pixels = np.concatenate([public_data.grey(options.data, part) for part in ("train", "test")])
+    X = pixels / np.float32(255)
     if options.data:
         with np.load(options.data / "mnist.npz") as file:
-            pixels = np.concatenate([file["x_train"], file["x_test"]])
             y = np.concatenate([file["y_train"], file["y_test"]])
-    else:
-        pixels, y = generated(70_000)
-    X = pixels / np.float32(255)
+    else:  # the tenth of the image with the most ink, for its usual amount
+        ink = X[:, :780].reshape(len(X), 10, -1).sum(2)
+        y = (ink - ink.mean(0)).argmax(1)
     split, stop = (50_000, 60_000) if options.validate else (60_000, 70_000)
     return Digits(X[:split], y[:split], X[split:stop], y[split:stop])
-
-
-def generated(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Grey images of MNIST's shape and density, from ten overlapping classes."""
-    rng = np.random.default_rng(0)
-    y = rng.integers(10, size=n_rows)
-    causes = 0.7 * rng.normal(size=(10, 40))[y] + rng.normal(size=(n_rows, 40))
-    ink = causes.astype(np.float32) @ rng.standard_normal((40, 784), np.float32)
-    ink -= np.quantile(ink[:1000], 0.81)
-    return np.clip(60 * ink, 0, 255).astype(np.uint8), y
 
 
 def falling(rate: float, n_epochs: int) -> np.ndarray:

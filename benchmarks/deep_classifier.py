@@ -1,6 +1,6 @@
 """The 784-500-500-2000 classifier of Hinton, Osindero and Teh (2006), with no augmentation."""
 
-import digits
+import deep_digits as digits
 import numpy as np
 
 from rbmfast import DBNClassifier

@@ -1,6 +1,6 @@
 """The 784-1000-500-250-30 autoencoder of Hinton and Salakhutdinov (2006), beside PCA."""
 
-import digits
+import deep_digits as digits
 import numpy as np
 
 from rbmfast import DeepAutoencoder
