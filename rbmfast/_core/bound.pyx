@@ -94,9 +94,9 @@ cdef class Bound(TileTask):
                 stream.step = i
                 sample(&copies, &stream)
             self.add_log_probability(layers + i, costs, terms)
-            field(layers + i - 1, layers + i, self.falling.links + top - i)
+            self.falling.pass_on(top - i, layers + i, layers + i - 1, c.member)
             self.add_log_probability(layers + i - 1, terms, costs)
-            field(layers + i + 1, layers + i, self.rising.links + i)
+            self.rising.pass_on(i, layers + i, layers + i + 1, c.member)
         add_log_weight(layers + top, self.top_bias, terms)
         add_log_normaliser(layers + top + 1, self.zeros, ones(), terms)
         for row in range(layers.n_rows):

@@ -1,12 +1,13 @@
 """Jobs on a fixed network, a tile of rows at a time. Each returns the FOUND_* flags of its rows."""
-from .halfstep cimport field, mean, sample
+from .halfstep cimport Couplings, mean, sample
 from .layer cimport (
     Layer, Layout, Segment, States, block_at, fields_at, means_of, panels_in, share_of, some_rows,
 )
 from .machine cimport Chains, TileTask
-from .native cimport CATEGORICAL, PANEL, Block, Member, ceil_div, isize, team_poll, team_wait
+from .native cimport CATEGORICAL, PANEL, SPARSE, Block, Matrix, Member, ceil_div, isize, team_wait
 from .network cimport ErrorRule, Loss, Network, compare, neuron
-from .rows cimport Matrix, Rows, load, store
+from .reading cimport field_from_rows, needs_no_states
+from .rows cimport Rows, load, store
 from .streams cimport open_stream
 
 cdef enum:
@@ -20,6 +21,7 @@ cdef class Forward(TileTask):
     cdef Network network
     cdef bint sampled
     cdef bint together  # the threads divide each layer of one tile between them
+    cdef bint keeps_input  # as the first layer's states
 
     cdef int prepare(self, Network network, Rows rows, int n_threads, bint may_divide) except -1:
         self.network, self.n_rows = network, len(rows)
@@ -32,7 +34,14 @@ cdef class Forward(TileTask):
         if total <= 256:  # too few tiles to balance themselves, so make them equal
             n_tiles += n_tiles % 2 if total > FEW_ROWS and worth >= 2 else 0
             self.tile_rows = ceil_div(total, n_tiles)
-        self.together = may_divide and n_tiles == 1
+        cdef bint is_sparse = self.source.form == SPARSE
+        self.together = may_divide and n_tiles == 1 and worth >= 2 and not is_sparse
+        self.keeps_input |= self.together
+        cdef bint with_input = self.keeps_input or not needs_no_states(
+            self.source, &network.layer(0).layout, self.tile_rows)
+        if not with_input:  # the first link costs about as much as one panel of inputs would
+            worth *= 1 - network.input_cost / network.row_cost * (
+                1 - 4.0 / network.layer(0).layout.n_panels)
         self.n_threads = <int>max(1.0, min(
             worth, n_threads,
             network.widest if self.together else ceil_div(self.n_rows, self.tile_rows)))
@@ -43,7 +52,7 @@ cdef class Forward(TileTask):
             if rank and self.together:
                 self.chains[rank].extra = network.views_of(self, <States*>self.chains.extra)
             else:
-                self.chains[rank].extra = network.new_layers(self, self.tile_rows)
+                self.chains[rank].extra = network.new_layers(self, self.tile_rows, with_input)
         return 0
 
     cdef void work(self, const Member* member) noexcept nogil:
@@ -69,16 +78,21 @@ cdef class Forward(TileTask):
     cdef States output_fields(self, Chains* c) noexcept nogil:
         """The last layer, with its fields set, unless the user has interrupted."""
         cdef const States* layers = <States*>c.extra
-        cdef States source, layer = some_rows(layers, 0, c.v.n_rows)
+        cdef States source = some_rows(layers, 0, c.v.n_rows)
+        cdef States layer = some_rows(layers + 1, 0, c.v.n_rows)
+        cdef Couplings first = self.network.watched(0, c.member)
         cdef isize index
-        c.found |= load(&layer, self.source, c.first)
-        for index in range(self.network.depth):
-            source = self.activate(c, &layer) if index else layer
-            layer = some_rows(layers + index + 1, 0, c.v.n_rows)
+        if self.keeps_input:
+            c.found |= load(&source, self.source, c.first)
+        else:
+            c.found |= field_from_rows(&layer, &source, self.source, c.first, &first)
+        for index in range(0 if self.keeps_input else 1, self.network.depth):
+            if index:
+                source = self.activate(c, &layer)
+                layer = some_rows(layers + index + 1, 0, c.v.n_rows)
             if self.together:
                 team_wait(c.member)
-            if not team_poll(c.member):
-                field(&layer, &source, self.network.links + index)
+            self.network.pass_on(index, &source, &layer, c.member)
         return layer
 
 
@@ -207,6 +221,7 @@ def scores(Network network not None, Rows rows not None, Rows targets, str measu
     else:
         task.targets = targets.checked(&last.layout)
     task.out = <double*>task.borrow(out, len(rows), sizeof(double))
+    task.keeps_input = targets is None
     task.prepare(network, rows, n_threads, False)
     task.as_errors = measure == "error"
     if not task.as_errors:

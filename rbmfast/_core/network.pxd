@@ -2,7 +2,7 @@ from libc.stdint cimport uint64_t
 
 from .halfstep cimport SQUARE, Couplings
 from .layer cimport Layer, Layout, States
-from .native cimport Block, Stream, cbool, isize
+from .native cimport Block, Member, Stream, cbool, isize
 from .runtime cimport Arena
 
 
@@ -31,11 +31,14 @@ cdef class Network(Arena):
     cdef readonly list up, down, layers
     cdef isize depth, n_panels, widest  # the panels are those of all layers, and of one
     cdef double n_weights
-    cdef double row_cost  # the weights that one row is likely to read
+    cdef double row_cost, input_cost  # the weights that a row is likely to read, and the first's
     cdef Couplings* links  # link i leads from layer i to layer i + 1
     cdef Layer layer(self, isize index)
     cdef isize tile_rows(self, isize most) noexcept
-    cdef States* new_layers(self, Arena arena, isize capacity) except NULL
+    cdef void pass_on(self, isize link, const States* source, const States* out,
+                      const Member* member) noexcept nogil
+    cdef Couplings watched(self, isize link, const Member* member) noexcept nogil
+    cdef States* new_layers(self, Arena arena, isize capacity, bint with_input=*) except NULL
     cdef States* views_of(self, Arena arena, const States* layers) except NULL
     cdef Loss new_loss(self, Arena arena, bint squared, isize capacity) except *
 

@@ -3,7 +3,7 @@
 So any layer of units can be the output: a class is a categorical unit, a regression target
 a Gaussian one, and a reconstruction the first RBM's visible layer.
 """
-from .halfstep cimport add_log_normaliser, mean
+from .halfstep cimport add_log_normaliser, field, mean
 from .layer cimport Range, block_at, fields_at, new_scratch, new_states
 from .machine cimport Machine, transpose_weights
 from .native cimport BERNOULLI, GAUSSIAN, PANEL
@@ -12,10 +12,16 @@ from .runtime cimport linear
 
 cdef enum:
     TILE_PANELS = 1 << 14  # 4 MB of fields
+    WATCHED_WEIGHTS = 8_000_000  # from which one tile could hold up Ctrl-C
 
 
 cdef const NeuronKernels* neuron() noexcept nogil:
     return neuron_tables[runtime.isa]
+
+
+cdef double busy_width(const Layout* layout) noexcept:
+    """Its units, for the cost of a half-step. However few they are, they take a vector or two."""
+    return (layout.n_panels - 1) * PANEL + max(20, layout.widths[layout.n_panels - 1])
 
 
 cdef class Network(Arena):
@@ -25,6 +31,7 @@ cdef class Network(Arena):
         cdef Machine machine
         cdef Layer source, target
         cdef isize index
+        cdef double cost
         self.up, self.down, self.layers = up, down, []
         self.depth = len(up) + len(down)
         self.links = <Couplings*>self.take(self.depth, sizeof(Couplings))
@@ -34,18 +41,20 @@ cdef class Network(Arena):
             else:
                 machine.refresh_down()
                 source, target, self.links[index] = machine.hidden, machine.visible, machine.down
+            cost = busy_width(&source.layout) * busy_width(&target.layout)
             if not index:
                 self.layers.append(source)
                 self.n_panels = source.layout.n_panels
+                self.input_cost = cost
                 if source.layout.kinds[0] != GAUSSIAN:  # most of such inputs are zero, and skipped
-                    self.row_cost = -0.75 * weights_between(&source.layout, &target.layout)
+                    self.input_cost /= 4
             elif source.segments != self.layer(index).segments:
                 raise ValueError(f"the network's layer {index} does not fit the one after it")
             self.layers.append(target)
             self.n_panels += target.layout.n_panels
             self.widest = max(self.widest, target.layout.n_panels)
             self.n_weights += weights_between(&source.layout, &target.layout)
-        self.row_cost += self.n_weights
+            self.row_cost += cost if index else self.input_cost
 
     cdef Layer layer(self, isize index):
         return self.layers[index]
@@ -56,12 +65,26 @@ cdef class Network(Arena):
             most //= 2
         return most
 
-    cdef States* new_layers(self, Arena arena, isize capacity) except NULL:
+    cdef Couplings watched(self, isize link, const Member* member) noexcept nogil:
+        """A link whose half-step gives up if the user interrupts the member's team."""
+        cdef Couplings couplings = self.links[link]
+        if self.n_weights > WATCHED_WEIGHTS:
+            couplings.watcher = member
+        return couplings
+
+    cdef void pass_on(self, isize link, const States* source, const States* out,
+                      const Member* member) noexcept nogil:
+        """Sets the fields at the far end of a link, unless the user interrupts."""
+        cdef Couplings couplings = self.watched(link, member)
+        field(out, source, &couplings)
+
+    cdef States* new_layers(self, Arena arena, isize capacity, bint with_input=True) except NULL:
         """One for each layer, and after those one for the targets."""
         cdef States* states = <States*>arena.take(self.depth + 2, sizeof(States))
         cdef isize index
         for index in range(self.depth + 2):
-            states[index] = new_states(arena, &self.layer(min(index, self.depth)).layout, capacity)
+            states[index] = new_states(arena, &self.layer(min(index, self.depth)).layout,
+                                       capacity if index or with_input else 0)
         return states
 
     cdef States* views_of(self, Arena arena, const States* layers) except NULL:

@@ -13,7 +13,7 @@ from .._core import streams
 from .._epochs import run_epochs
 from .._layers.dataset import summarise
 from .._layers.parameters import Parameters
-from .._model import Key, NotFittedError, shuffled
+from .._model import Key, NotFittedError, RandomStream, shuffled
 from .._restricted.model import RBM
 from .._storage import Tree
 from .._table import Table
@@ -21,10 +21,12 @@ from .fitted import FittedStack
 from .pathway import Order, Pathway
 from .plan import Plan
 from .progress import Progress
-from .stack import Growth, Stack, survey_complete
+from .stack import LAYERS_CHANGED, Growth, Stack, survey_complete
 from .tuner import Examples, Tuner
 
 PRETRAINING_BATCH = 100
+PRETRAINING_PRIOR = 3
+"""Weight decay times rows. The RBM's own is more for few rows, which blurs the features."""
 LEAST_PRETRAINING_UPDATES = 1000
 LEAST_PRETRAINING_EPOCHS = 10
 LEAST_WEIGHT_NORM = 2.0
@@ -96,23 +98,19 @@ class FeedForward(Stack):
             training, validation = self._hold_out(training, stream.seed)
         plan = self._plan(len(training.rows), table.n_columns)
 
-        if resumed and resumed.progress:
-            self._read(table)
-            if len(resumed.rbms) != len(self.layers):
-                raise ValueError("layers has changed: train without resume, to start afresh")
-            start, progress = resumed, resumed.progress.copy()
-        else:
-            pretrained = bool(rbms := self._pretrained(table))
-            start = FittedStack(
-                rbms or self._grow(table, growth, weights), pretrained, targets=targets
-            )
-            stack = [
-                enlivened(parameters, (stream.seed, stream.INITIAL + (depth << 32)))
-                for depth, parameters in enumerate(start.parameters)
-            ]
-            progress = Progress(Pathway(stack, self._descent(stack, training, targets)))
-        history = list(start.history)
-        tuner = Tuner(progress, history, training, validation, plan, stream.seed, self._threads)
+        try:
+            start = resumed or self._start(table, growth, weights, targets)
+            if start.progress:
+                self._require_same_network(start, table)
+                progress = start.progress.copy()
+            else:
+                progress = Progress(self._first_pathway(start, training, stream.seed))
+            history = list(start.history)
+            tuner = Tuner(progress, history, training, validation, plan, stream.seed, self._threads)
+        except KeyboardInterrupt:
+            if not resumed:
+                self._keep_stack(growth)
+            raise
 
         def publish(progress: Progress, tuned: Pathway) -> None:
             fitted = replace(start, tuned=tuned, history=list(history), progress=progress)
@@ -132,17 +130,33 @@ class FeedForward(Stack):
             progress.pathway.network.settle()  # in case Ctrl-C came just before the tuner did it
             publish(progress, progress.best.state if progress.best else progress.pathway)
 
-    def _grow(self, table: Table, growth: Growth, weights: NDArray[np.float32] | None) -> list[RBM]:
-        """Trains the stack. Ctrl-C keeps the layers so far, unless they would oust a network."""
-        try:
-            self._train_stack(table, growth, weights)
-        except KeyboardInterrupt:
-            if self._fitted and self._fitted.tuned:  # whose own run is not the one to resume
-                self._fitted = replace(self._fitted, progress=None)
-            else:
-                self._publish_stack(growth, pretrained=False)
-            raise
-        return growth.rbms
+    def _start(
+        self, table: Table, growth: Growth, weights: NDArray[np.float32] | None, targets: Tree
+    ) -> FittedStack:
+        """The stack that `pretrain` left, or else a new one."""
+        if rbms := self._pretrained(table):
+            return FittedStack(rbms, True, targets=targets)
+        self._train_stack(table, growth, weights)
+        return FittedStack(growth.rbms, False, targets=targets)
+
+    def _require_same_network(self, fitted: FittedStack, table: Table) -> None:
+        self._read(table)
+        if len(fitted.rbms) != len(self.layers):
+            raise ValueError(LAYERS_CHANGED)
+
+    def _first_pathway(self, start: FittedStack, training: Examples, seed: int) -> Pathway:
+        stack = [
+            enlivened(parameters, (seed, RandomStream.INITIAL + (depth << 32)))
+            for depth, parameters in enumerate(start.parameters)
+        ]
+        return Pathway(stack, self._descent(stack, training, start.targets))
+
+    def _keep_stack(self, growth: Growth) -> None:
+        """After Ctrl-C, unless the layers so far would oust a network that works."""
+        if self._fitted and self._fitted.tuned:  # whose own run is not the one to resume
+            self._fitted = replace(self._fitted, progress=None)
+        else:
+            self._publish_stack(growth, pretrained=False)
 
     def _descent(
         self, stack: list[Parameters], training: Examples, targets: Tree
@@ -198,9 +212,11 @@ class FeedForward(Stack):
         self, rbm: RBM, table: Table, weights: NDArray[np.float32] | None
     ) -> dict[str, Any]:
         """Backpropagation wants features that keep the input, more than a good density."""
+        n_rows = table.n_rows if weights is None else int(np.count_nonzero(weights))
         defaults: dict[str, Any] = {"algorithm": "cd", "k": 1, "batch_size": PRETRAINING_BATCH}
+        defaults["weight_decay"] = PRETRAINING_PRIOR / max(n_rows, PRETRAINING_BATCH)
         if np.ndim(rbm.learning_rate) == 0:  # a sequence sets the epochs itself
-            n_batches = math.ceil(table.n_rows / PRETRAINING_BATCH)
+            n_batches = math.ceil(n_rows / PRETRAINING_BATCH)
             defaults["n_epochs"] = max(
                 LEAST_PRETRAINING_EPOCHS, math.ceil(LEAST_PRETRAINING_UPDATES / n_batches)
             )

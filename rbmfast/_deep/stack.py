@@ -26,6 +26,7 @@ from .pathway import Pathway
 
 MOST_LAYERS = 100
 SET_BY_THE_STACK = ("n_hidden", "visible", "hidden", "random_state", "n_threads")
+LAYERS_CHANGED = "layers has changed: train without resume, to start afresh"
 
 LEAST_CONTRAST = 0.1
 """Data in [0, 1] with less than this share of a Bernoulli unit's variance are taken as real."""
@@ -123,7 +124,7 @@ class Stack(Model[FittedStack]):
             return Growth(RandomStream.seeded(self.random_state))
         rbms = self._fitted.rbms
         if [rbm.n_hidden for rbm in rbms] != self._sizes()[: len(rbms)]:
-            raise ValueError("layers has changed: train without resume, to start afresh")
+            raise ValueError(LAYERS_CHANGED)
         return Growth(replace(self._stream), list(rbms), RandomStream(0, self._fitted.n_draws))
 
     def _publish_stack(self, growth: Growth, pretrained: bool) -> None:

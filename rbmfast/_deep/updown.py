@@ -117,7 +117,7 @@ class UpDown:
         *lower, top = self.fitted.rbms
         top = copy.copy(top)
         top._fitted = replace(
-            self.top._learned, history=list(top.history_), n_epochs=top._learned.n_epochs
+            self.top._learned, history=top.history_, n_epochs=top._learned.n_epochs
         )
         history = list(self.history)
         return replace(

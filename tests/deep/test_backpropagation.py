@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from networks import random_pathway, twin_links
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
 
 from rbmfast._core.backprop import Backpropagation
 from rbmfast._core.rows import Rows
@@ -230,6 +231,18 @@ def test_threads_that_divide_a_wide_network_give_the_same_bits(rng, output, n_ro
         assert_array_equal(pathway.outputs(table, n_threads, probabilities=probabilities), alone)
         drawn = pathway.outputs(table, n_threads, key=(1, 2))
         assert_array_equal(drawn, pathway.outputs(table, 1, key=(1, 2)))
+
+
+@pytest.mark.parametrize("n_rows", [1, 300])
+@pytest.mark.parametrize("density", [0.002, 0.2])
+def test_wide_sparse_rows(isa, rng, n_rows, density):
+    pathway = random_pathway(rng, [1009, 70, 1009], "bernoulli")
+    X = sparse.random_array((n_rows, 1009), density=density, format="csr", rng=rng)
+    wanted = deep.forward(twin_links(pathway), X.toarray())
+    assert_allclose(pathway.outputs(Table(X), 2), wanted, atol=1e-5)
+    errors = ((wanted - X.toarray()) ** 2).sum(1)
+    for targets in None, X.toarray():
+        assert_allclose(pathway.scores(Table(X), targets, "error", 2), errors, rtol=1e-5)
 
 
 @cache
