@@ -21,6 +21,7 @@ test: export CPPFLAGS += -Werror
 test: lint
 	$(BIN)/pytest
 	.ci/try-wheel $(PYTHON)
+	.ci/sanitize quick
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check

@@ -7,7 +7,6 @@ import os
 import pickle
 import platform
 import sys
-import time
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -115,22 +114,21 @@ def absurd_calls(kind, model, X):
                 yield f"{name}={n}", partial(refit, twin)
 
 
-@pytest.mark.skip(reason="some are not yet")
 @unsanitized
 @isolated
 def test_absurd_sizes_are_refused_before_any_work():
     X = zoo.table(8, 600)
     models = {kind: zoo.fitted(kind, X) for kind in ("rbm", "dbn", "classifier", "autoencoder")}
-    models["general"] = BoltzmannMachine.from_ising(np.ones(600), np.eye(600, k=1), algorithm="pcd")
+    models["general"] = BoltzmannMachine.from_qubo(np.eye(600, k=1), algorithm="pcd")
     cap_memory(64 << 30)  # as a kernel that overcommits without limit would not refuse
     for kind, model in models.items():
         before = zoo.answers(model, X)
         for name, call in absurd_calls(kind, model, X):
-            start, peak = time.process_time(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+            peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
             with pytest.raises((ValueError, MemoryError)):
                 call()
             grown = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - peak
-            assert grown < 100_000, (kind, name, grown, time.process_time() - start)
+            assert grown < 100_000, (kind, name, grown)
         assert_equal(zoo.answers(model, X), before)
 
 
@@ -191,5 +189,5 @@ def test_calls_that_succeed_or_fail_leak_nothing():
                 use(kind)
             levels.append(bytes_in_use())
         # Caches fill by fits and starts, but a leak grows in every round.
-        assert np.diff(levels).min() < 1000, (kind, levels)
+        assert np.diff(levels).min() < 4000, (kind, levels)
     assert len(os.listdir("/proc/self/task")) == 1

@@ -1,0 +1,56 @@
+"""Files in format 2 open whole. Run as a script, this writes examples of the current format."""
+
+from pathlib import Path
+
+import damage
+import numpy as np
+import pytest
+import zoo
+from numpy.testing import assert_allclose, assert_equal
+
+import rbmfast
+from rbmfast._storage import FORMAT_VERSION
+
+SAVED = Path(__file__).parent / "saved"
+X = zoo.table()
+
+
+@pytest.mark.parametrize("kind", zoo.KINDS)
+def test_an_example_answers_as_it_did_and_resumes(kind):
+    model = rbmfast.load(SAVED / f"{kind}-v2.rbm")
+    with np.load(SAVED / "answers-v2.npz") as expected:
+        answers = {key.split()[1]: expected[key] for key in expected if key.split()[0] == kind}
+        rows = expected["X"]
+    assert answers
+    for method, answer in answers.items():
+        assert_allclose(zoo.answers(model, rows)[method], answer, rtol=1e-4, atol=1e-5)
+    history = list(model.history_)
+    if kind == "dbn":
+        model.fine_tune(rows, 2, resume=True)
+    else:
+        zoo.fit(model, rows, resume=True)
+    assert (len(model.history_), model.history_[0]) == (2, history[0])
+
+
+@pytest.mark.parametrize("kind", zoo.KINDS)
+def test_what_is_saved_has_not_changed_without_a_new_version(kind, tmp_path):
+    example = SAVED / f"{kind}-v{FORMAT_VERSION}.rbm"
+    rbmfast.load(example).save(tmp_path / "model")
+    assert_equal(*(damage.unpacked(path.read_bytes()) for path in (tmp_path / "model", example)))
+
+
+def test_every_class_has_an_example():
+    examples = {type(rbmfast.load(path)) for path in SAVED.glob(f"*-v{FORMAT_VERSION}.rbm")}
+    assert examples == set(rbmfast._model._saved_classes.values())
+
+
+if __name__ == "__main__":
+    answers = {"X": X}
+    for kind, make in zoo.KINDS.items():  # each is stopped after one epoch of two
+        if kind == "dbn":
+            model = zoo.fitted(kind)
+        else:
+            model = zoo.fit(make(4, X.shape[1]), X, callback=lambda _: True)
+        model.save(SAVED / f"{kind}-v{FORMAT_VERSION}.rbm")
+        answers |= {f"{kind} {method}": a for method, a in zoo.answers(model, X).items()}
+    np.savez(SAVED / f"answers-v{FORMAT_VERSION}.npz", **answers)
