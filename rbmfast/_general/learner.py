@@ -101,7 +101,9 @@ class Learner:
             (self.rows, self.spin), self.column_names = read_either(table), table.column_names
         require_few_enough(len(self.left))
         self.distinct, self.shares, _ = distinct_rows(self.rows)
-        chosen = np.random.default_rng(self.next_key()).integers(len(self.rows), size=WATCHED_ROWS)
+        # Without replacement: chains in deep minima keep the proportions that they start with.
+        rng, n_rows = np.random.default_rng(self.next_key()), len(self.rows)
+        chosen = rng.choice(n_rows, min(n_rows, WATCHED_ROWS), replace=False)
         self.some_rows = taken(self.rows, chosen)
 
     def _decide(self, settings: "BoltzmannMachine") -> int:
@@ -274,7 +276,7 @@ class Learner:
     def _centred(self, network: Network) -> NDArray[np.float32]:
         """The inverse of `_network`."""
         network = network.in_form(spin=False)
-        if network.largest_gap > 1e30:
+        if network.largest_gap > 1e9:  # Adam squares its gradients in float32
             raise ValueError("the machine's parameters are too large to learn from")
         shifts = neighbour_sums(self.left, self.right, network.couplings, self.offsets)
         biases = -self.priors - network.linear - shifts
