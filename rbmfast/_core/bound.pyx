@@ -12,9 +12,9 @@ from libc.string cimport memcpy, memset
 
 from .halfstep cimport add_field_dot, add_log_normaliser, add_log_weight, field, ones, sample
 from .layer cimport States, copy_row, fields_at, some_rows, values_at
-from .machine cimport Chains, Machine, TileTask
+from .machine cimport Chains, Machine, TileTask, half_step_cost, n_lanes
 from .native cimport PANEL, Stream, ceil_div, isize, team_poll
-from .network cimport Network, weights_between
+from .network cimport Network
 from .rows cimport Rows, load
 from .streams cimport open_stream
 
@@ -130,8 +130,8 @@ def unnormalised_bounds(Network rising not None, Network falling not None, Rows 
     task.seed, task.first_call = key
     task.out = <double*>task.borrow(out, len(rows), sizeof(double))
     task.read(rows, first.visible)
-    cdef double n_products = (rising.row_cost + falling.row_cost) * n_draws / weights_between(
-        &first.visible.layout, &first.hidden.layout)
+    cdef double n_products = (rising.row_cost + falling.row_cost) * n_draws / half_step_cost(
+        n_lanes(&first.visible.layout), n_lanes(&first.hidden.layout))
     task.plan(first, len(rows), n_products, n_threads,
               max(1, min(len(rows), most_rows // task.n_copies)))
     cdef int rank

@@ -12,8 +12,7 @@ from .streams cimport open_stream
 
 cdef enum:
     FEW_ROWS = 48  # halves of these would be too short for sgemm
-    # Weights that a thread must read before it repays its start, about 60 microseconds' worth.
-    WORK_PER_THREAD = 8_000_000
+    WORK_PER_THREAD = 60_000  # the nanoseconds that repay a thread its start
     ROWS_TO_FETCH = 4  # bringing weights into the cache takes as long as using them this often
 
 

@@ -31,7 +31,7 @@ cdef class Network(Arena):
     cdef readonly list up, down, layers
     cdef isize depth, n_panels, widest  # the panels are those of all layers, and of one
     cdef double n_weights
-    cdef double row_cost, input_cost  # the weights that a row is likely to read, and the first's
+    cdef double row_cost, input_cost  # in nanoseconds, of all the links and of the first
     cdef Couplings* links  # link i leads from layer i to layer i + 1
     cdef Layer layer(self, isize index)
     cdef isize tile_rows(self, isize most) noexcept

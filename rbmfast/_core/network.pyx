@@ -5,7 +5,7 @@ a Gaussian one, and a reconstruction the first RBM's visible layer.
 """
 from .halfstep cimport add_log_normaliser, field, mean
 from .layer cimport Range, block_at, fields_at, new_scratch, new_states
-from .machine cimport Machine, transpose_weights
+from .machine cimport Machine, half_step_cost, n_lanes, transpose_weights
 from .native cimport BERNOULLI, GAUSSIAN, PANEL
 from . cimport runtime
 from .runtime cimport linear
@@ -17,11 +17,6 @@ cdef enum:
 
 cdef const NeuronKernels* neuron() noexcept nogil:
     return neuron_tables[runtime.isa]
-
-
-cdef double busy_width(const Layout* layout) noexcept:
-    """Its units, for the cost of a half-step. However few they are, they take a vector or two."""
-    return (layout.n_panels - 1) * PANEL + max(20, layout.widths[layout.n_panels - 1])
 
 
 cdef class Network(Arena):
@@ -41,7 +36,8 @@ cdef class Network(Arena):
             else:
                 machine.refresh_down()
                 source, target, self.links[index] = machine.hidden, machine.visible, machine.down
-            cost = busy_width(&source.layout) * busy_width(&target.layout)
+            # Means take twice as long to pass on as bits.
+            cost = 2 * half_step_cost(n_lanes(&source.layout), n_lanes(&target.layout))
             if not index:
                 self.layers.append(source)
                 self.n_panels = source.layout.n_panels
