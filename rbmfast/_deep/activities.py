@@ -14,9 +14,11 @@ from .pathway import Order, Pathway
 STREAMED_VALUES = 1 << 21
 """How many activities are held at a time. Fewer would not repay starting the threads."""
 
+KEPT_VALUES = 1 << 26
+
 
 class Activities(Table):
-    """Computed as they are read, unless they take no more memory than the table that they are of.
+    """Computed as they are read, unless they are few, and no more than the table has values.
 
     With `draws`, they are samples, drawn afresh at each reading.
     """
@@ -28,7 +30,8 @@ class Activities(Table):
     ) -> None:
         self.table, self.pathway, self.n_threads, self.draws = table, pathway, n_threads, draws
         self.name, self.n_rows, self.n_columns = table.name, table.n_rows, pathway.target.n_columns
-        room = max(STREAMED_VALUES, table.data.nbytes // 4 if table.in_place else 0)
+        # The two ways round differently, so the choice must not depend on the table's form.
+        room = max(STREAMED_VALUES, min(table.n_rows * table.n_columns, KEPT_VALUES))
         self.in_place = not draws and self.n_rows * self.n_columns <= room
         self.data = pathway.outputs(table, n_threads) if self.in_place else None
 

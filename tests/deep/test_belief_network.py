@@ -216,3 +216,10 @@ def test_gaussian_first_layer_works_in_the_datas_units(rng):
     assert (abs(samples.mean(0) - data.mean(0)) < 0.25 * data.std(0)).all()
     assert_allclose(samples.std(0), data.std(0), rtol=0.2)
     assert np.corrcoef(samples.T)[0, 1] > 0.7
+
+
+def test_whether_activities_are_kept_does_not_depend_on_the_dtype(monkeypatch):
+    monkeypatch.setattr(activities, "STREAMED_VALUES", 1000)
+    rows = np.random.default_rng(0).random((600, 130)) < 0.5
+    net = DBN([100, 4], stacking="means", rbm_settings={"n_epochs": 2}, random_state=0)
+    assert_array_equal(*(net.fit(rows.astype(kind)).rbms_[1].weights_ for kind in ("u1", "f8")))
