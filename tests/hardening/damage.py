@@ -115,7 +115,7 @@ def _other_array(array, pick):
 
     return pick(
         [
-            lambda: npy(with_entry(pick(range(array.size)))),
+            lambda: npy(with_entry(pick(range(array.size or 1)))),
             lambda: npy(with_entry(slice(None))),
             lambda: npy(array.astype(pick(ODD_DTYPES))),
             lambda: npy(pick([array[1:], array[:0], array[..., 1:], array[::-1], array.flat[0]])),
