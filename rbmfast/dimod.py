@@ -1,9 +1,10 @@
 """A replacement for dwave-samplers' SimulatedAnnealingSampler. It needs `rbmfast[dimod]`."""
 
 import inspect
+import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -131,6 +132,12 @@ class SimulatedAnnealingSampler(dimod.Sampler, dimod.Initialized):  # type: igno
         }
         return result
 
+    def sample_ising(self, h: Any, J: Any, **parameters: Any) -> dimod.SampleSet:
+        return self.sample(_model(h, J, dimod.SPIN), **parameters)
+
+    def sample_qubo(self, Q: Any, **parameters: Any) -> dimod.SampleSet:
+        return self.sample(_model({}, Q, dimod.BINARY), **parameters)
+
 
 Neal = SimulatedAnnealingSampler
 
@@ -142,6 +149,20 @@ def _count(name: str, value: Any, least: int, most: int = MOST_SWEEPS) -> int:
     if not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}")
     return integer(name, int(value), least, most)
+
+
+def _model(h: Any, J: Any, vartype: Any) -> Any:
+    """dimod adds a dict's couplings one by one, which can take longer than annealing them."""
+    if not (
+        isinstance(h, Mapping) and isinstance(J, Mapping) and len(J) > 50 and {*map(len, J)} == {2}
+    ):
+        return dimod.BQM(h, J, 0, vartype)
+    ends = list(itertools.chain.from_iterable(J))
+    numbers = dict(zip(dict.fromkeys([*ends, *h]), itertools.count()))
+    left, right = np.fromiter(map(numbers.__getitem__, ends), np.int32).reshape(-1, 2).T
+    linear = np.fromiter(map(h.get, numbers, itertools.repeat(0)), np.float64)
+    quadratic = left, right, np.fromiter(J.values(), np.float64)
+    return dimod.BQM.from_numpy_vectors(linear, quadratic, 0, vartype, variable_order=numbers)
 
 
 def _labels(bqm: Any) -> list[Any]:

@@ -96,6 +96,19 @@ def test_equal_models_give_equal_samples(rng):
     assert_array_equal(one.record.sample, other.record.sample)
 
 
+@pytest.mark.parametrize("label", [int, str, lambda i: (i, "a") if i % 2 else i])
+def test_dicts_give_the_model_that_dimod_would_make(rng, label):
+    class Echo(SimulatedAnnealingSampler):
+        def sample(self, bqm):
+            return bqm
+
+    pairs = rng.integers(0, 12, (200, 2))  # some are in both orders, and some on the diagonal
+    J = {(label(i), label(j)): int(rng.integers(-3, 4)) for i, j in pairs.tolist()}
+    h = {label(i): 0.5 * i for i in (20, 3, 5)}
+    assert Echo().sample_ising(h, J) == dimod.BQM.from_ising(h, J)
+    assert Echo().sample_qubo(J) == dimod.BQM.from_qubo(J)
+
+
 def test_a_subclass_may_set_its_own_parameters():
     class Mine(SimulatedAnnealingSampler):
         def __init__(self):
