@@ -62,26 +62,16 @@ cdef class TwoPhase(Task):
                  Phase clamped not None, Phase free not None, double decay, key, int n_threads):
         cdef isize k, work = 0, n = len(offsets), count = n + len(left)
         cdef isize padded = PANEL * ceil_div(count, PANEL)
-        # Built with each pair's number as its coupling, the graph tells where the pairs went.
-        # Its padding gets 0, which is no edge's number.
-        self.graph = Graph(np.zeros(n), left, right, np.arange(n, count, dtype=np.float64), False)
-        self.fixed = FixedGraph(self.graph, 32)
-        self.pair_of_entry = <int32_t*>self.take(self.graph.n_entries, sizeof(int32_t))
-        with nogil:
-            for k in range(self.graph.n_entries):
-                self.pair_of_entry[k] = <int32_t>self.graph.adjacency.couplings[k]
-                heed_signals(&work, 1)
-        units = np.arange(n, dtype=np.int32)
-        self.pairs.left = <int32_t*>self.borrow(np.append(units, left), count, sizeof(int32_t))
-        self.pairs.right = <int32_t*>self.borrow(np.append(units, right), count, sizeof(int32_t))
-        self.pairs.count = count
+        self.connect(n, left, right)
         self.offsets = <double*>self.borrow(offsets, n, sizeof(double))
         self.priors = <double*>self.borrow(priors, n, sizeof(double))
 
         state = np.zeros((3, padded), np.float32)
         self.state, self.n_updates_done = state[:, :count], n_updates_done
-        for k in range(len(start)):
-            self.state[k] = start[k]
+        for k in range(ceil_div(count, 1 << 16)):
+            some = slice(k << 16, (k + 1) << 16)
+            self.state[:len(start), some] = start[:, some]
+            heed_signals(&work, 1 << 18)
         cdef float* values = <float*>self.borrow(state, 3 * padded, sizeof(float))
         self.parameters = Parameters(values, values + padded, values + 2 * padded)
         self.gradient = <float*>self.take(padded, sizeof(float))
@@ -100,6 +90,33 @@ cdef class TwoPhase(Task):
         for k in range(self.n_threads):
             self.sweepers[k] = new_sweeper(self, self.fixed, open_stream(0, 0), GROUP)
             self.sweepers[k].patience = FINISH_SOON
+
+    cdef int connect(self, isize n, left, right) except -1:
+        """Makes the graph and the pairs: each unit with itself, and then the edges."""
+        cdef isize k, work = 0, count = n + len(left)
+        cdef const int32_t* left_of = <int32_t*>self.borrow(left, count - n, sizeof(int32_t))
+        cdef const int32_t* right_of = <int32_t*>self.borrow(right, count - n, sizeof(int32_t))
+        cdef int32_t* lefts = <int32_t*>self.take(count, sizeof(int32_t))
+        cdef int32_t* rights = <int32_t*>self.take(count, sizeof(int32_t))
+        numbers = np.empty(count)
+        cdef double[::1] number_of = numbers
+        with nogil:
+            for k in range(count):
+                lefts[k] = <int32_t>k if k < n else left_of[k - n]
+                rights[k] = <int32_t>k if k < n else right_of[k - n]
+                number_of[k] = k
+                heed_signals(&work, 1)
+        self.pairs = Pairs(lefts, rights, count)
+        # Built with each pair's number as its coupling, the graph tells where the pairs went.
+        # Its padding gets 0, which is no edge's number.
+        self.graph = Graph(np.zeros(n), left, right, numbers[n:], False)
+        self.fixed = FixedGraph(self.graph, 32)
+        self.pair_of_entry = <int32_t*>self.take(self.graph.n_entries, sizeof(int32_t))
+        with nogil:
+            for k in range(self.graph.n_entries):
+                self.pair_of_entry[k] = <int32_t>self.graph.adjacency.couplings[k]
+                heed_signals(&work, 1)
+        return 0
 
     def run(self, rates):
         """One update for each learning rate."""

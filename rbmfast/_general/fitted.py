@@ -10,7 +10,7 @@ from .._cached import cached_property
 from .._checks import choice, finite_array, integer, number
 from .._storage import Tree
 from .matrices import CONTAINERS, write_matrix
-from .network import Network
+from .network import Network, scaled
 from .states import read_partial
 
 MOST_DENSE_UNITS = 2048
@@ -61,7 +61,7 @@ class FittedMachine:
         network, container = self.network, self.container
         if container == "dict":
             container = "dense" if network.n_units <= MOST_DENSE_UNITS else "sparse"
-        left, right, values = network.left, network.right, 0.0 - network.couplings
+        left, right, values = network.left, network.right, scaled(network.couplings, -1)
         halves = (right, left, values), (left, right, values)
         weights = write_matrix(container, network.n_units, *halves)
         (weights if container == "dense" else weights.data).flags.writeable = False

@@ -18,7 +18,7 @@ from .._model import Key, RandomStream, shuffled
 from .._table import Table
 from .connections import read_connections, require_few_enough
 from .fitted import Checkpoint, FittedMachine
-from .network import Network, require_units, spans
+from .network import Network, require_units, scaled, spans
 from .partition import ROUGH, Summation
 from .states import distinct_rows, read_either, read_table, taken
 
@@ -268,7 +268,7 @@ class Learner:
         )
 
     def _network(self, values: NDArray[np.float32]) -> Network:
-        couplings = np.negative(values[self.n_units :], dtype=np.float64)
+        couplings = scaled(values[self.n_units :], -1)
         shifts = neighbour_sums(self.left, self.right, couplings, self.offsets)
         thresholds = -self.priors - values[: self.n_units] - shifts
         return Network(thresholds, self.left, self.right, couplings)

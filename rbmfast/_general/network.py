@@ -35,6 +35,14 @@ def spans(n_rows: int, n_columns: int = 1, least: int = 1) -> Iterator[slice]:
     return (slice(first, first + length) for first in range(0, n_rows, length))
 
 
+def scaled(values: NDArray[Any], factor: float) -> NDArray[np.float64]:
+    """In blocks, and with no negative zero."""
+    out = np.empty(len(values))
+    for some in spans(len(values)):
+        np.add(np.multiply(values[some], factor, dtype=np.float64), 0.0, out=out[some])
+    return out
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
     """E = offset + linear . s + the sum over edges of couplings * s[left] * s[right].
@@ -111,7 +119,9 @@ class Network:
             (self.offset, shift * self.linear.sum(), shift**2 * self.couplings.sum())
         )
         linear = scale * (self.linear + shift * totals)
-        return Network(linear, self.left, self.right, scale**2 * self.couplings, offset, spin)
+        return Network(
+            linear, self.left, self.right, scaled(self.couplings, scale**2), offset, spin
+        )
 
     def to_tree(self) -> Tree:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
