@@ -1,6 +1,6 @@
 """The native models, with scikit-learn's base classes and its conventions for errors."""
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from numpy.typing import NDArray
 from sklearn.base import (
@@ -11,6 +11,7 @@ from sklearn.base import (
     RegressorMixin,
     TransformerMixin,
 )
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
@@ -28,7 +29,7 @@ class _Estimator(BaseEstimator):
         return _named(X, checked(self, X, fitted=False, finite=False))
 
     def _known(self, X: Any) -> Any:
-        if self._fitted is None:
+        if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
         return _named(X, checked(self, X, finite=False))
 
@@ -51,6 +52,10 @@ class _Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
     def transform(self, X: Any, **options: Any) -> Any:
         return super().transform(self._known(X), **options)
 
+    def inverse_transform(self, H: Any, *arguments: Any, **options: Any) -> Any:
+        check_is_fitted(self)
+        return super().inverse_transform(H, *arguments, **options)
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
@@ -58,6 +63,9 @@ class _Encoder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _Estimator):
 
 
 class _Incremental(_Estimator):
+    __metadata_request__fit: ClassVar = {"sample_weight": None, "validation": None}
+    __metadata_request__partial_fit: ClassVar = {"sample_weight": None}
+
     def partial_fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         rows = self._known(X) if self._fitted else self._new(X)
         return super().partial_fit(rows, y, **options)
@@ -65,6 +73,16 @@ class _Incremental(_Estimator):
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-likelihood, by which searches compare models."""
         return float(self.log_likelihood(self._known(X)).mean())
+
+
+class _Predictor(_Estimator):
+    __metadata_request__fit: ClassVar = {"sample_weight": None, "validation": None}
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        return super().predict(self._known(X))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fitted is not None and self._fitted.tuned is not None
 
 
 class RBM(_Encoder, _Incremental, rbmfast.RBM):
@@ -79,6 +97,9 @@ class RBMImputer(OneToOneFeatureMixin, TransformerMixin, _Incremental, rbmfast.R
     def transform(self, X: Any) -> Any:
         return self.impute(self._known(X))
 
+    # The RBM's takes hidden values, so a pipeline must not mistake it for the inverse of `impute`.
+    inverse_transform = available_if(lambda _: False)(rbmfast.RBM.inverse_transform)
+
 
 class DBN(_Encoder, rbmfast.DBN):
     @property
@@ -87,30 +108,25 @@ class DBN(_Encoder, rbmfast.DBN):
 
 
 class DeepAutoencoder(_Encoder, rbmfast.DeepAutoencoder):
+    __metadata_request__fit: ClassVar = {"validation": None}
     _n_features_out = DBN._n_features_out
 
     def score(self, X: Any, y: Any = None) -> float:
         return super().score(self._known(X))
 
 
-class DBNClassifier(ClassifierMixin, _Estimator, rbmfast.DBNClassifier):
+class DBNClassifier(ClassifierMixin, _Predictor, rbmfast.DBNClassifier):
     def fit(self, X: Any, y: Any = None, **options: Any) -> Self:
         if y is not None:
             y = column_or_1d(y, warn=True)
             check_classification_targets(y)
         return super().fit(X, y, **options)
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        return super().predict(self._known(X))
-
     def predict_proba(self, X: Any) -> NDArray[Any]:
         return super().predict_proba(self._known(X))
 
 
-class DBNRegressor(RegressorMixin, _Estimator, rbmfast.DBNRegressor):
-    def predict(self, X: Any) -> NDArray[Any]:
-        return super().predict(self._known(X))
-
+class DBNRegressor(RegressorMixin, _Predictor, rbmfast.DBNRegressor):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True

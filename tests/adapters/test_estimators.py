@@ -3,7 +3,9 @@ import inspect
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import clone, config_context
 from sklearn.datasets import load_iris
+from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
@@ -66,3 +68,25 @@ def test_the_imputer_beats_column_means():
     filled = adapters.RBMImputer(8, **QUICK).set_output(transform="pandas").fit_transform(holes)
     assert isinstance(filled, pd.DataFrame)
     assert (filled - X).abs().sum().sum() < 0.5 * (holes.fillna(X.mean()) - X).abs().sum().sum()
+
+
+@pytest.mark.parametrize("estimator", [TRANSFORMERS[0], PREDICTORS[1]], ids=["RBM", "regressor"])
+def test_metadata_routing_passes_row_weights(estimator):
+    weights = np.arange(150) % 3
+    with config_context(enable_metadata_routing=True):
+        routed = clone(estimator).set_fit_request(sample_weight=True)
+        make_pipeline(routed).fit(X, y, sample_weight=weights)
+    direct, unweighted = (clone(estimator).fit(X, y, sample_weight=w) for w in (weights, None))
+    assert np.array_equal(routed.weights_[0], direct.weights_[0])
+    assert not np.array_equal(routed.weights_[0], unweighted.weights_[0])
+
+
+def test_unfitted_estimators_raise_scikit_learns_error():
+    with pytest.raises(NotFittedError):
+        adapters.RBM().inverse_transform(X)
+    with pytest.raises(NotFittedError):
+        clone(PREDICTORS[0]).pretrain(X).predict(X)
+
+
+def test_a_pipeline_cannot_invert_the_imputer():
+    assert not hasattr(make_pipeline(adapters.RBMImputer()), "inverse_transform")
