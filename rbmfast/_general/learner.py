@@ -14,7 +14,7 @@ from .._core.graph_edges import neighbour_sums
 from .._core.graph_learning import TwoPhase
 from .._core.graph_phases import MOST_EXACT, ChainPhase, ExactPhase, Phase
 from .._epochs import Record, count
-from .._model import Key, RandomStream, shuffled
+from .._model import Key, RandomStream
 from .._table import Table
 from .connections import read_connections, require_few_enough
 from .fitted import Checkpoint, FittedMachine
@@ -118,7 +118,11 @@ class Learner:
         self.exact = self._enumerates(1, n)
         self.batched = self.n_hidden > 0 and not self._enumerates(len(self.distinct), self.n_hidden)
         if self.batched:
-            self.rows = taken(self.rows, shuffled(np.arange(n_rows, dtype=np.int64), self.seed, 0))
+            order = np.empty(n_rows, np.int64)
+            for some in spans(n_rows):
+                order[some] = np.arange(*some.indices(n_rows))
+            streams.shuffle((self.seed, RandomStream.EPOCHS), order)
+            self.rows = taken(self.rows, order)
         self.n_updates = max(UPDATES_PER_EPOCH, self.batched * -(-n_rows // self.n_chains))
         # A unit's field is a sum over its edges, so steps shrink with the root of their number.
         self.step_scale = max(1, 2 * len(self.left) / n) ** -0.5
