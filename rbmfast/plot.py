@@ -10,12 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 from numpy.typing import ArrayLike, NDArray
 
-from ._checks import finite_array
+from ._checks import finite_array, integer
 from ._general.annealing import Annealed
 from ._table import Table
 
 ImageShape = tuple[int, int] | None
-MOST_IMAGES = 2500
 MOST_SQUARES = 250_000
 
 
@@ -23,10 +22,10 @@ def _axes(ax: Axes | None) -> Axes:
     return ax or plt.subplots(layout="constrained")[1]
 
 
-def _rows(X: Any, most: int = MOST_IMAGES) -> NDArray[Any]:
+def _rows(X: Any, n: int) -> NDArray[Any]:
     table = Table(X)
     table.require_data()
-    return table.dense(slice(most)).astype(float)
+    return table.dense(slice(integer("n", n, 1))).astype(float)
 
 
 def _grid(

@@ -1,7 +1,7 @@
 """Fuzzes `rbmfast.load` with atheris, at the level of bytes and of structure.
 
     pip install atheris
-    python tests/hardening/fuzz_load.py -max_total_time=300 -timeout=60
+    python tests/hardening/fuzz_load.py -max_total_time=300
 
 A failing input is left in a file named crash-..., and giving that as the argument replays it.
 """
