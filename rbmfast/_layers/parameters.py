@@ -86,11 +86,11 @@ class Parameters:
         From 1 up, the coupling outgrows both layers' own energies, and Z is infinite.
         """
         w = self.plain_arrays()[0][self.visible.first_units[self.visible.gaussian_columns]]
-        _, gains, directions = np.linalg.svd(w.astype(np.float64), full_matrices=False)
+        gains, directions = _largest_gains(w, 1)
         if gains[0] < 1 or self.hidden.types[0] == "gaussian":
             return float(gains[0])
         # ReLU states are not negative. Power iteration keeps to those, from each likely start.
-        states = np.concatenate([directions[gains >= 1], -directions[gains >= 1]])
+        states = np.concatenate([directions, -directions])
         for _ in range(50):
             states = np.maximum(states, 0)
             states /= np.maximum(np.linalg.norm(states, axis=1, keepdims=True), 1e-30)
@@ -103,9 +103,9 @@ class Parameters:
         slots, n_hidden = self.visible.gaussian_slots, self.hidden.n_units
         panels = self.machine.weights
         w = panels[:, slots].transpose(1, 0, 2).reshape(len(slots), -1)
-        left, gains, right = np.linalg.svd(w[:, :n_hidden], full_matrices=False)
+        gains, directions = _largest_gains(w[:, :n_hidden], MOST_GAIN)
         if gains[0] > MOST_GAIN:
-            excess = (left * np.maximum(gains - MOST_GAIN, 0)) @ right
+            excess = (w[:, :n_hidden] @ directions.T * (1 - MOST_GAIN / gains)) @ directions
             w[:, :n_hidden] -= excess
             self.machine.visible_bias[slots] += excess @ hidden_means[:n_hidden]  # keeps the mean
             panels[:, slots] = w.reshape(len(slots), -1, PANEL_WIDTH).transpose(1, 0, 2)
@@ -213,6 +213,18 @@ class Parameters:
         if layer.scale.min() <= 0:
             raise ValueError("a scale is not positive")
         return cls(shape, layer, *(shape.pack_checked(name, tree[name]) for name in cls.NAMES))
+
+
+def _largest_gains(w: NDArray[Any], least: float) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The largest singular value and any others from `least` up, with their right vectors.
+
+    The smaller Gram matrix gives them several times as quickly as an SVD.
+    """
+    w, is_wide = w.astype(np.float64), w.shape[0] < w.shape[1]
+    squares, vectors = np.linalg.eigh(w @ w.T if is_wide else w.T @ w)
+    count = max(1, np.count_nonzero(squares >= least**2))
+    gains, vectors = np.sqrt(squares[::-1][:count].clip(1e-30)), vectors.T[::-1][:count]
+    return gains, vectors @ w / gains[:, None] if is_wide else vectors
 
 
 def _coordinates(coding: Coding, layer: Layer) -> tuple[NDArray[np.float64], NDArray[np.float64]]:

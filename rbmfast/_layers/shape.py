@@ -14,6 +14,8 @@ from .coding import Coding
 MOST_WEIGHTS = 1 << 33
 LARGEST_WEIGHT = 1e18
 PIECE_ROWS = 1024
+COPIED_AT_ONCE = 1 << 22
+"""Few enough not to hold up Ctrl-C."""
 
 
 def aligned_zeros(*shape: int) -> NDArray[np.float32]:
@@ -22,7 +24,9 @@ def aligned_zeros(*shape: int) -> NDArray[np.float32]:
 
 def aligned_copy(array: NDArray[np.float32]) -> NDArray[np.float32]:
     copy = _aligned(np.empty, array.shape)
-    copy[...] = array
+    source, target = array.reshape(-1), copy.reshape(-1)
+    for first in range(0, array.size, COPIED_AT_ONCE):
+        target[first : first + COPIED_AT_ONCE] = source[first : first + COPIED_AT_ONCE]
     return copy
 
 
