@@ -291,7 +291,7 @@ class BoltzmannMachine(Model[FittedMachine], saved_as="BoltzmannMachine"):
             else:
                 length = DEFAULT_SWEEPS if is_auto(n_sweeps) else integer("n_sweeps", n_sweeps)
                 result = search.once(length, keys())
-            return Annealed.joined(ranks.gather("the reads", result))
+            return Annealed.joined(ranks.gather("the reads", result, bulky=True))
 
     def log_partition(
         self,
