@@ -146,12 +146,11 @@ typedef struct {
 
 static Census census_of(const Block *left)
 {
-    isize n_on = 0, saved = 0;
-    for (isize r = 0; r < left->n_rows; r++) {
-        isize count = __builtin_popcountll(left->bits[r]);
-        n_on += count;
-        saved += imax(0, 2 * count - left->n_columns - 2);
-    }
+    const isize n_on = count_bits(left->bits, left->n_rows);
+    if (4 * n_on < left->n_rows * left->n_columns) return (Census){n_on, false};
+    isize saved = 0;
+    for (isize r = 0; r < left->n_rows; r++)
+        saved += imax(0, 2 * __builtin_popcountll(left->bits[r]) - left->n_columns - 2);
     bool pays = saved > 2 * left->n_columns;
     return (Census){pays ? n_on - saved + left->n_columns : n_on, pays};
 }
@@ -196,12 +195,31 @@ INLINE void sum_strip(const Block *left, Strip right, const float *start, Strip 
     }
 }
 
+/* The commonest case is its own function: inlined with the rest, it has too few registers. */
+#define APART static __attribute__((noinline)) void
+
+APART sum_plain(const Block *left, Strip right, const float *start, Strip out, isize width)
+{
+    sum_strip(left, right, start, out, width, false, false, false);
+}
+
+APART sum_otherwise(const Block *left, Strip right, const float *start, Strip out, isize width,
+                    bool complement, bool cold)
+{
+    if (left->values)
+        sum_strip(left, right, start, out, width, true, false, cold);
+    else if (complement)
+        sum_strip(left, right, start, out, width, false, true, cold);
+    else
+        sum_strip(left, right, start, out, width, false, false, cold);
+}
+
 static void row_sums(const Block *left, Strip right, const float *start, Strip out, isize width,
                      bool cold)
 {
     cold = cold && left->n_rows >= 32 && count_bits(left->bits, left->n_rows) >= PANEL;
     if (left->values) {
-        sum_strip(left, right, start, out, width, true, false, cold);
+        sum_otherwise(left, right, start, out, width, false, cold);
         return;
     }
     /* A panel's method, and so its rounding, must not depend on the panel beside it. */
@@ -225,10 +243,10 @@ static void row_sums(const Block *left, Strip right, const float *start, Strip o
     right.data += first / PANEL * right.stride;
     out.data += first / PANEL * out.stride;
     start = start ? start + first : NULL;
-    if (census.complement)
-        sum_strip(left, right, start, out, stop - first, false, true, cold);
+    if (census.complement || cold)
+        sum_otherwise(left, right, start, out, stop - first, census.complement, cold);
     else
-        sum_strip(left, right, start, out, stop - first, false, false, cold);
+        sum_plain(left, right, start, out, stop - first);
 }
 
 static void add_entries(const Entry *entries, isize n, Strip right, Strip out, isize width)
