@@ -93,6 +93,7 @@ INLINE void look_up_vector(const Block *left, isize n_columns, const float *righ
                            const float *start, float *out, int group, Lookahead *ahead)
 {
     const isize n_rows = left->n_rows, n_tables = ceil_div(n_columns, group);
+    const int n_subsets = 1 << group;
     const uint64_t *rows = left->bits;
     vfloat tables[(PANEL / LARGE_GROUP + 1) << LARGE_GROUP];
     for (isize t = 0; t < n_tables; t++) {
@@ -100,10 +101,10 @@ INLINE void look_up_vector(const Block *left, isize n_columns, const float *righ
         sums[0] = splat(0);
         UNROLL for (int bit = 0; bit < group; bit++) {
             vfloat term = load(right + imin(group * t + bit, n_columns - 1) * PANEL);
-            UNROLL for (int i = 0; i < 1 << bit; i++)
-                sums[i + (1 << bit)] = i ? sums[i] + term : term;
+            const int n_known = 1 << bit;
+            UNROLL for (int i = 0; i < n_known; i++) sums[i + n_known] = i ? sums[i] + term : term;
         }
-        UNROLL for (int i = 0; i < 1 << group; i++) tables[(t << group) + i] = sums[i];
+        UNROLL for (int i = 0; i < n_subsets; i++) tables[(t << group) + i] = sums[i];
     }
     /* Two rows at a time, as each is a chain of dependent additions. */
     for (isize r = 0; r < n_rows; r += 2) {
