@@ -223,6 +223,10 @@ static void row_sums(const Block *left, Strip right, const float *start, Strip o
         sum_otherwise(left, right, start, out, width, false, cold);
         return;
     }
+    if (left->n_rows <= 2) { /* too few to repay choosing */
+        sum_plain(left, right, start, out, width);
+        return;
+    }
     /* A panel's method, and so its rounding, must not depend on the panel beside it. */
     const Census census = census_of(left);
     isize first = 0, stop = width; /* the columns that are left to add bit by bit */

@@ -61,7 +61,7 @@ cdef States new_states(Arena arena, const Layout* layout, isize capacity) except
     for panel in range(layout.n_panels):
         states.real[panel] = is_real(layout.kinds[panel])
     states.own = Range(0, layout.n_panels)
-    states.scratch = new_scratch(arena, layout)
+    states.scratch = new_scratch(arena, layout) if layout.widest_group else NULL
     return states
 
 
