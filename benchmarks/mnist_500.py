@@ -34,7 +34,8 @@ if options.validate:
 train, test = binarised(grey), binarised(grey_test)
 
 rates = options.rate * np.cos(np.pi / 2 * (np.arange(options.epochs) + 0.5) / options.epochs) ** 2
-rbm = RBM(500, k=options.k, learning_rate=rates, weight_decay=options.decay, random_state=0)
+settings = {"k": options.k, "learning_rate": rates, "weight_decay": options.decay}
+rbm = RBM(500, algorithm="pcd", random_state=0, **settings)
 for _ in range(options.epochs):
     rbm.partial_fit(train if options.one_draw else binarised(grey))
 

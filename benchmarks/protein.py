@@ -8,7 +8,6 @@ from rbmfast.reference.units import Categorical
 
 parser = data.arguments(__doc__)
 parser.add_argument("--threads", type=int)
-parser.add_argument("--tuned", action="store_true", help="instead of the default settings")
 options = parser.parse_args()
 
 # Duplicates are dropped, or the held-out rows would include training rows.
@@ -24,12 +23,7 @@ def covariances(codes: np.ndarray) -> np.ndarray:
     ]
 
 
-settings = {"n_categories": 21, "random_state": 0, "n_threads": options.threads}
-if options.tuned:
-    settings |= {"n_hidden": 128, "algorithm": "tempering", "n_chains": 24, "k": 6}
-    settings["learning_rate"] = 0.003 * np.linspace(1, 0, 400, endpoint=False) ** 2
-    settings["weight_decay"] = 0.0009
-rbm = RBM(visible="categorical", **settings)
+rbm = RBM(visible="categorical", n_categories=21, random_state=0, n_threads=options.threads)
 samples, mixing = rbm.fit(train).sample(100_000, return_mixing=True)
 for name, codes in (("samples", samples), ("training rows", train)):
     print(f"{name}: Pearson r = {np.corrcoef(covariances(codes), covariances(test))[0, 1]:.3f}")

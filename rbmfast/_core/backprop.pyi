@@ -1,7 +1,8 @@
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from .._deep.plan import Plan
 from .network import Network
 from .rows import Rows
 
@@ -11,7 +12,7 @@ class Backpropagation:
     def __init__(
         self,
         network: Network,
-        plan: Plan,
+        plan: Any,
         moments: list[NDArray[np.float32]],
         key: tuple[int, int],
         n_updates: int,

@@ -4,7 +4,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._restricted.recipe import Recipe
 from .ladders import Ladders
 from .machine import Machine
 from .rows import Rows
@@ -15,7 +14,7 @@ class Trainer:
     def __init__(
         self,
         machine: Machine,
-        recipe: Recipe,
+        recipe: Any,
         arrays: dict[str, NDArray[Any]],
         key: tuple[int, int],
         n_updates: int,
