@@ -96,10 +96,10 @@ cdef class Trainer(Task):
         self.n_weights = n_visible * n_hidden
         self.batch_cost = (self.k + 1.0) * most_rows * row_cost + self.n_weights / 8
         self.is_watched = self.batch_cost / self.k > WATCHED_BATCH
-        # A layer of one panel cannot be divided.
-        self.n_threads = <int>max(1.0, min(n_threads,
-                                           self.batch_cost / BATCH_PER_THREAD / (1 + (fewest == 1)),
-                                           max(self.v.layout.n_panels, self.h.layout.n_panels)))
+        # A layer of one panel cannot be divided, so a thread then needs twice the work.
+        cdef double worth = min(self.batch_cost / BATCH_PER_THREAD,
+                                max(self.v.layout.n_panels, self.h.layout.n_panels))
+        self.n_threads = <int>max(1.0, min(n_threads, worth / 2 if fewest == 1 else worth))
         if recipe.algorithm == "tempering":  # whose ladders are divided by rows
             self.batch_cost += 30.0 * self.n_sweeps * self.n_chains * row_cost
             self.n_threads = <int>max(1.0, min(n_threads, self.batch_cost / BATCH_PER_THREAD))
