@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import polars as pl
 from scipy import sparse
 
 from rbmfast import RBM
@@ -14,8 +16,8 @@ FORMS = {
     "int64": lambda X: X.astype(np.int64),
     "Fortran": lambda X: np.asfortranarray(X, np.float32),
     "grey": lambda X: X * np.random.default_rng(1).random(X.shape, np.float32),
-    "pandas": lambda X: __import__("pandas").DataFrame(X.astype(np.float64)),
-    "polars": lambda X: __import__("polars").DataFrame(X.astype(np.uint8), orient="row"),
+    "pandas": lambda X: pd.DataFrame(X.astype(np.float64)),
+    "polars": lambda X: pl.DataFrame(X.astype(np.uint8), orient="row"),
 }
 
 
