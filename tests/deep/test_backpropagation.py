@@ -214,7 +214,7 @@ def test_strides_alignments_and_threads_change_nothing(
             assert (out.base != 9).sum() == (out != 9).sum()  # nothing is written outside it
         measures = "error", "loss", "squared loss"
         scores = [pathway.scores(Table(rows), wanted, each, n_threads) for each in measures]
-        return [engine.total_loss, out, *scores, *arrays_of(twin_links(pathway))]
+        return [engine.total_loss, out.astype("f"), *scores, *arrays_of(twin_links(pathway))]
 
     for ours, plain in zip(results(place, 3), results(np.copy, 1), strict=True):
         assert_array_equal(ours, plain)
