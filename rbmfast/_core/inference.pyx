@@ -5,13 +5,16 @@ from .halfstep cimport (
     SQUARE, add_field_dot, add_log_normaliser, add_log_weight, draw_missing_from, field, mean, ones,
     sample,
 )
-from .layer cimport States, block_at, fields_at, means_of, shown_means
+from .layer cimport Layout, States, block_at, fields_at, means_of, share_of, shown_means
 from .machine cimport Machine, TileTask
-from .native cimport FOUND_MISSING, PANEL, Block, team_poll
+from .native cimport FOUND_MISSING, PANEL, Block, Member, team_poll, team_wait
 from .reading cimport field_from_rows
 from .rows cimport Rows, load, store
 from .runtime cimport linear
 from .streams cimport open_stream
+
+cdef enum:
+    BLOCKS_PER_THREAD = 400  # of weights, whose reading for one row repays a thread its start
 
 
 cdef void pass_means(Chains* c, const Matrix* source, const Matrix* target, bint up,
@@ -43,16 +46,43 @@ cdef class Means(TileTask):
         pass_means(c, self.source, self.target, self.up, self.down)
 
 
+cdef class DividedMeans(Means):
+    """One row down to a wide layer, whose panels the threads divide between them."""
+
+    cdef void work(self, const Member* member) noexcept nogil:
+        cdef Chains* c = self.chains
+        cdef States v = c.v, hidden = shown_means(&c.h) if self.up else c.h
+        if member.rank == 0 and self.up:
+            c.found = field_from_rows(&c.h, &c.v, self.source, 0, &self.machine.up)
+            mean(&c.h)
+            means_of(&c.h)
+        elif member.rank == 0:
+            c.found = load(&c.h, self.source, 0)
+        team_wait(member)
+        v.own = share_of(v.layout, member)
+        field(&v, &hidden, &self.machine.down)
+        mean(&v)
+        v = shown_means(&v)
+        store(&v, self.target, 0)
+
+
 def means(Machine machine not None, Rows rows not None, Rows out not None, bint up, bint down,
           int n_threads):
     """Passes means up to the hidden layer, down from it, or both."""
-    cdef Means task = Means.__new__(Means)
+    cdef const Layout* visible = &machine.visible.layout
+    cdef isize n_shares = 0
+    if down and len(rows) == 1 and not visible.widest_group:  # categories need a scratch each
+        n_shares = visible.n_panels * machine.hidden.layout.n_panels // BLOCKS_PER_THREAD
+    cdef Means task = DividedMeans.__new__(DividedMeans) if n_shares > 1 else Means.__new__(Means)
     task.read(rows, machine.visible if up else machine.hidden)
     task.target = out.checked(&machine.visible.layout if down else &machine.hidden.layout)
     task.up, task.down, task.only_reads_visible = up, down, not down
     if down:
         machine.refresh_down()
     task.plan(machine, task.source.n_rows, up + down, n_threads)
+    if n_shares > 1:
+        task.launch(min(n_threads, n_shares))
+        return task.chains.found
     return task.run()
 
 

@@ -47,7 +47,8 @@ class Queries:
         return thread_count(self.asked_threads)
 
     def _threads_for(self, n_steps: int = 1) -> int:
-        return self.n_threads if n_steps * self.table.n_rows * self.p.step_cost > QUICK_PASS else 1
+        n_passes = n_steps * self.table.n_rows + 4  # the first fetches the weights
+        return self.n_threads if n_passes * self.p.step_cost > QUICK_PASS else 1
 
     def means(self, up: bool, down: bool) -> NDArray[Any]:
         p, table = self.p, self.table

@@ -134,3 +134,18 @@ def test_the_environment_chooses_the_instruction_set_and_threads():
     assert "instruction set: portable" in shown
     assert "threads: 1" in shown
     assert "RBMFAST_ISA must be one of" in python(code, RBMFAST_ISA="mmx").stderr
+
+
+def test_threads_divide_one_wide_row(isa, many_cpus):
+    rbm, X = random_rbm(26_003, 130, 0.02), binary_rows(2, 26_003, 0.01)
+    H = rbm.transform(X)
+    for method, rows in (
+        (rbm.reconstruct, X),
+        (rbm.inverse_transform, H),
+        (rbm.inverse_transform, H > 0.5),
+    ):
+        rbm.n_threads = 3
+        divided = method(rows[:1])
+        rbm.n_threads = 1
+        assert_array_equal(divided, method(rows[:1]))
+        np.testing.assert_allclose(divided, method(rows)[:1], atol=1e-6)
