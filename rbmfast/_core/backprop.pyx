@@ -13,13 +13,13 @@ own gradient, whichever thread runs it.
 """
 from libc.stdint cimport uint64_t
 
-from .halfstep cimport SQUARE, Couplings, field, mean, multiply, strip_width, zeros
+from .halfstep cimport SQUARE, Couplings, field, is_abandoned, mean, multiply, strip_width, zeros
 from .layer cimport (
     Layout, Range, States, block_at, fields_at, means_of, share_of, some_rows, values_at,
 )
 from .native cimport (
-    ABANDON, BERNOULLI, CARRY_ON, PANEL, Block, Member, Parameters, Rule, Stream, Strip, ceil_div,
-    isize, team_poll, team_wait,
+    BERNOULLI, CARRY_ON, PANEL, Block, Member, Parameters, Rule, Stream, Strip, ceil_div, isize,
+    team_poll, team_wait,
 )
 from .network cimport Loss, Network, compare, neuron, weights_between
 from .rows cimport Matrix, Rows, load
@@ -61,11 +61,6 @@ cdef struct Worker:
     bint opens_batch, closes_batch  # of the piece in hand
     float* blocks  # two, for transposed weights or for their gradient
     uint64_t* rows_by_unit  # for one panel
-
-
-cdef inline bint abandoned(const Worker* w) noexcept nogil:
-    """Once true it stays so for every thread, so none works from what another has skipped."""
-    return team_poll(w.member) == ABANDON
 
 
 cdef inline States strip_of(States states, isize panel) noexcept nogil:
@@ -233,7 +228,7 @@ cdef class Backpropagation(Task):
         cdef isize panel
         w.outputs[i] = means_of(&w.layers[i])
         for panel in range(w.layers[i].own.start, w.layers[i].own.stop, 2):
-            if abandoned(w):
+            if is_abandoned(w.member):
                 return
             strip = strip_of(w.outputs[i], panel)
             field(&strip, &w.outputs[i - 1], self.network.links + i - 1)
@@ -272,7 +267,7 @@ cdef class Backpropagation(Task):
         cdef States strip
         cdef isize first, panel
         for first in range(below.own.start, below.own.stop, 2):
-            if abandoned(w):
+            if is_abandoned(w.member):
                 return
             strip = strip_of(below, first)
             field(&strip, &above, &back)
@@ -287,7 +282,7 @@ cdef class Backpropagation(Task):
         cdef float* sums
         cdef Block block
         cdef isize panel
-        if abandoned(w):
+        if is_abandoned(w.member):
             return
         for panel in range(errors.own.start, errors.own.stop):
             block, sums = block_at(&errors, panel), w.lane.stages[i].bias_sums + panel * PANEL
@@ -312,7 +307,7 @@ cdef class Backpropagation(Task):
                                         min(PANEL, y.n_rows - word * PANEL),
                                         w.rows_by_unit + word * PANEL)
             for target in range(targets.start, targets.stop, 2):
-                if abandoned(w):
+                if is_abandoned(w.member):
                     return
                 width = strip_width(errors.layout, target, targets.stop)
                 at = target * stride + source * SQUARE

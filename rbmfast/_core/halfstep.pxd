@@ -33,6 +33,7 @@ cdef void add_dot(const States* states, const float* vector, double* out) noexce
 
 
 cdef inline bint is_abandoned(const Member* watcher) noexcept nogil:
+    """Once true it stays so for every thread, so none works from what another has skipped."""
     return watcher != NULL and team_poll(watcher) == ABANDON
 
 

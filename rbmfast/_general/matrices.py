@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from .._checks import finite_array, number
 from .._core.graph_edges import Edges, compress, fold_array, fold_entries, read_dict
-from .._table import Table
-from .network import MOST_UNITS, Network, require_units, spans
+from .._table import MOST_UNITS, Table
+from .network import Network, require_units, spans
 
 CONTAINERS = ("dense", "sparse", "dict")
 

@@ -14,14 +14,13 @@ from .._core.graph import FixedGraph, Graph
 from .._core.graph_edges import fold_entries, neighbour_sums, total_size
 from .._core.graph_states import evaluate
 from .._storage import Tree
-from .._table import BLOCK_VALUES
+from .._table import BLOCK_VALUES, MOST_UNITS
 
 States = NDArray[np.int8]
 """Rows in which positive is on. Results hold the machine's own two values. In rows that start or
 clamp chains, negative is off and zero is not given."""
 
 LARGEST_ENERGY = 1e300
-MOST_UNITS = 1 << 27
 
 
 def require_units(n_units: int) -> None:
